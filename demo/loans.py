@@ -39,7 +39,7 @@ def show(stage: Stage) -> None:
     stage.say(f"ROLLBACK_PENDING_FIX: {stage.until(run, 'ROLLBACK_PENDING_FIX').reason} The older undos wait:")
     stage.show_table(("Vendor", "State", "For"), _ledger(stage, run))
     stage.say("\nAn operator gives the undo the right id.")
-    client.fix("loan", run.id, {"property_id": "P-100"})
+    client.fix("loan", run.id, {"property_id": "P-100"}, accept=["perform_title_search"])
     _show_ending(stage, run, "ROLLED_BACK", held=0)
 
 

@@ -11,7 +11,7 @@ the last line alone.
 from collections.abc import Mapping
 from typing import Any
 
-from amends.core.protocol import DONE, FINISH, SETTLE, WAIT, Rollback, step_state, undo_state
+from amends.core.protocol import DONE, FINISH, NOT_INVOKED, SETTLE, THROTTLED, WAIT, Rollback, step_state, undo_state
 from amends.core.saga.declaration import Saga
 from amends.core.saga.steps import BaseStep
 from amends.core.workflow import Workflow
@@ -22,6 +22,8 @@ CONTROL_SECONDS = 30
 # A task must outlast its function, start-up included, or an undo could overtake a step that is still running.
 TASK_MARGIN = 15
 _ROUTE = "Route"
+_PASSING = list(NOT_INVOKED[:4])
+_PATIENT_ATTEMPTS = 100
 # States.ALL leaves out States.DataLimitExceeded.
 _EVERY_ERROR = (["States.DataLimitExceeded"], ["States.ALL"])
 
@@ -92,9 +94,9 @@ class _Builder:
             | routes
             | ({} if name in self._functions else {"machines": self._machines}),
             "TimeoutSeconds": step.timeout + TASK_MARGIN,
-            # Only here is it certain that the function did not run. All other retries are counted in the record,
-            # where a cancel can cut them short and a takeover goes on with them.
-            "Retry": [_retry("Lambda.TooManyRequestsException", attempts=2)],
+            # For a moment's throttle. All other waiting is in the record, where a cancel can cut it short and a
+            # takeover goes on with it.
+            "Retry": [_retry([THROTTLED], attempts=2)],
             "Catch": catch,
         } | ({"Next": next} if next else {"End": True})
 
@@ -118,7 +120,12 @@ class _Builder:
             "Resource": self._control,
             "Arguments": self._arguments(name) | {"previous": "{% $states.input %}", "machines": self._machines},
             "TimeoutSeconds": CONTROL_SECONDS + TASK_MARGIN,
-            "Retry": [_retry("States.ALL", attempts=5)],
+            # A throttle of the whole account hits this function too. Were the execution to fail, its successor could
+            # not know that the step had never been invoked.
+            "Retry": [
+                _retry(_PASSING, attempts=_PATIENT_ATTEMPTS) | {"MaxDelaySeconds": 20},
+                _retry(["States.ALL"], attempts=5),
+            ],
         }
 
     def _wait(self) -> State:
@@ -151,9 +158,9 @@ class _Builder:
 _REDRIVES = "{% $sum([0, $states.context.Execution.RedriveCount]) %}"
 
 
-def _retry(error: str, *, attempts: int) -> State:
+def _retry(errors: list[str], *, attempts: int) -> State:
     return {
-        "ErrorEquals": [error],
+        "ErrorEquals": errors,
         "IntervalSeconds": 1,
         "BackoffRate": 2,
         "MaxAttempts": attempts,

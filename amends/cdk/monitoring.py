@@ -19,6 +19,8 @@ from amends.core.errors import DeclarationError
 
 LONG_PAUSE_SECONDS = 4 * 3600
 _MAX_LAG_SECONDS = 300
+# An inactive function may take several minutes to come back by itself.
+_MAX_DELAY_SECONDS = 600
 _Missing = cloudwatch.TreatMissingData
 
 
@@ -108,6 +110,11 @@ class Monitoring(Construct):
             if gauge in gauges:
                 # A reconciler that falls silent must not clear an alarm.
                 self._alarm(id, text, self.metric(gauge), threshold=threshold, missing=_Missing.IGNORE)
+        if metrics.LONGEST_PAUSE in gauges:
+            # A delayed call is tried at least every five minutes, so ten always hold a sample.
+            delay = self.metric(metrics.DELAY, statistic="Maximum", period=Duration.minutes(10))
+            text = "Lambda has long been refusing to invoke a step or an undo."
+            self._alarm("DelayedCall", text, delay, threshold=_MAX_DELAY_SECONDS)
         if metrics.OVERDUE_REVERTS in gauges:
             self._alarm("Drift", "Someone else changed a leased target.", self.metric(metrics.DRIFT), clears=False)
 

@@ -6,12 +6,12 @@ from amends.cli import data, outcomes, runs, terminal
 from amends.cli.deployment import client_for
 
 # The options that go into an action's body as they are, and the field that takes its --file and --set.
-_AS_GIVEN = ("reason", "comment", "rewind", "step", "name", "from", "to", "duration_seconds")
+_AS_GIVEN = "reason comment rewind accept forward step name replace from to duration_seconds"
 _DATA_FIELD = {"fix": "patch", "signal": "data", "resubmit": "fields"}
 
 
 def act(arguments: Namespace) -> int:
-    body = {name: getattr(arguments, name, None) for name in _AS_GIVEN}
+    body = {name: getattr(arguments, name, None) for name in _AS_GIVEN.split()}
     if field := _DATA_FIELD.get(arguments.command):
         body[field] = data.gather(arguments)
     client = client_for(arguments)

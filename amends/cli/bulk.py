@@ -48,6 +48,7 @@ def cancel(arguments: Namespace) -> int:
 
 def _apply(arguments: Namespace, action: str, body: dict[str, Any], verb: str) -> int:
     client, workflow = client_for(arguments), arguments.workflow
+    body |= {"accept": arguments.accept} if arguments.accept else {}
     statuses = _statuses(client, arguments, action)
     matches = _find(client, arguments, statuses, action)
 
@@ -128,7 +129,9 @@ def _send(
         if not still_matches(run) or (match.status in PAUSED and run["status_at"] != match.status_at):
             return Result(match.id, "skipped", f"It has moved on since the preview, and is {run.status}.")
         request_id = bulk.request_id(run.kind, run["status_at"], run["updated_at"])
-        if client.send(workflow, match.id, action, body, request_id=request_id).duplicate:
+        # It may be dealt with even between that read and this request.
+        seen = {"status_at": match.status_at} if match.status in PAUSED else {}
+        if client.send(workflow, match.id, action, body | seen, request_id=request_id).duplicate:
             return Result(match.id, "skipped", "It has had this request already.")
     except (Conflict, NotFound) as error:
         return Result(match.id, "refused" if isinstance(error, Conflict) else "skipped", str(error))

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +15,18 @@ import msgspec
 from amends.cli import hazards, outcomes, terminal
 from amends.cli.deployment import API_OUTPUT, Deployment
 from amends.cli.hazards import Hazard
+from amends.client import Client
 from amends.core.errors import Invalid, NotFound
+from amends.core.lease.record import LeaseRun
 from amends.core.outline import METADATA_KEY, Manifest
+from amends.core.run import Run
+from amends.core.saga.record import SagaRun
 from amends.local.cdk_cli import find_cdk
+from amends.runtime import spill, table
 
 _SHOWN_RUNS = 20
+_READERS = 8
+_RECORDS: dict[str, type[Run]] = {"saga": SagaRun, "lease": LeaseRun}
 
 
 class Planned(NamedTuple):
@@ -69,8 +77,34 @@ def _hazards(deployment: Deployment, stack: Planned, allowed: list[str]) -> Iter
         after = planned[path].workflows if path in planned else {}
         if changed := [name for name, outline in before.workflows.items() if after.get(name) != outline]:
             client = deployment.connect(outputs[before.api])
+            dynamodb, table_name = deployment.aws("dynamodb", stack.region), _table(deployment, stack, before)
             for name in changed:
-                yield from hazards.of_runs(client, name, before.workflows[name], after.get(name))
+                live = _live_runs(client, dynamodb, table_name, name, before.workflows[name].kind)
+                yield from hazards.of_runs(name, live, before.workflows[name], after.get(name))
+
+
+def _table(deployment: Deployment, stack: Planned, manifest: Manifest) -> str:
+    pages = deployment.aws("cloudformation", stack.region).get_paginator("list_stack_resources")
+    # A logical id ends in a hash of eight characters.
+    wanted = manifest.api.rpartition(API_OUTPUT)[0] + "Runs"
+    resources = pages.paginate(StackName=stack.name).search("StackResourceSummaries[]")
+    return next(str(each["PhysicalResourceId"]) for each in resources if each["LogicalResourceId"][:-8] == wanted)
+
+
+def _live_runs(client: Client, dynamodb: Any, table_name: str, name: str, kind: str) -> Iterator[hazards.Stored]:
+    """From the table, since a reply hides the very values and fields that a deploy may no longer fit."""
+
+    def item(key: table.Item) -> table.Item | None:
+        return dynamodb.get_item(TableName=table_name, Key=key, ConsistentRead=True).get("Item")  # type: ignore[no-any-return]
+
+    def stored(id: str) -> hazards.Stored | None:
+        run = (found := item(table.key(name, id))) and table.from_item(found, _RECORDS.get(kind, Run))
+        return (run, spill.values_of(run, item)) if run and not (run.ended or run.deleted) else None
+
+    (declared,) = (workflow for workflow in client.workflows() if workflow["name"] == name)
+    live = [status for status in declared["statuses"] if status not in declared["endings"]]
+    with ThreadPoolExecutor(_READERS) as pool:
+        yield from filter(None, pool.map(stored, (run.id for run in client.runs(name, status=live))))
 
 
 def _manifests(template: dict[str, Any]) -> dict[str, Manifest]:

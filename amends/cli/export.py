@@ -18,7 +18,7 @@ from typing import Any, TextIO
 from amends.cli import outcomes, terminal
 from amends.cli.deployment import client_for
 from amends.client import Client, Run
-from amends.core.errors import Invalid, NotFound
+from amends.core.errors import Invalid, NotFound, Unavailable
 from amends.core.run import timestamp
 
 Row = dict[str, Any]
@@ -33,20 +33,30 @@ def export(arguments: Namespace) -> int:
         raise Invalid("--since is later than --until.")
     by_name = "csv" if file and file.suffix.lower() == ".csv" and not arguments.json else "jsonl"
     is_csv = (arguments.format or by_name) == "csv"
-    rows = _rows(client_for(arguments), arguments.workflow, since, until)
+    left_out: list[str] = []
+    rows = _rows(client_for(arguments), arguments.workflow, since, until, left_out)
     # Without a byte order mark, Excel reads a file in the system's own code page.
     with _opened(file, "utf-8-sig" if is_csv and file else "utf-8") as stream:
         count = (write_csv if is_csv else _write_lines)(rows, stream)
     terminal.note(f"Wrote {count:,} events{f' to {file}' if file else ''}.")
-    return outcomes.OK
+    return outcomes.FINDINGS if left_out else outcomes.OK
 
 
-def _rows(client: Client, workflow: str, since: datetime | None, until: datetime | None) -> Iterator[Row]:
+def _rows(
+    client: Client, workflow: str, since: datetime | None, until: datetime | None, left_out: list[str]
+) -> Iterator[Row]:
     def trail(run: Run) -> list[Row]:
         try:
             events = list(client.events(workflow, run.id))
         except NotFound:
             terminal.note(f"{run.id} was deleted during the export.")
+            return []
+        except Unavailable as error:
+            # An outage must not pass for a few bad runs, so only a run that the list could not show is left out.
+            if "unreadable" not in run.raw:
+                raise
+            terminal.note(f"{run.id} is left out: {error}")
+            left_out.append(run.id)
             return []
         values = (
             (workflow, run.id, e.seq, timestamp(e.at.timestamp()), e.type, e.actor, e.step, e.details) for e in events

@@ -47,13 +47,20 @@ def _saga_actions(commands: argparse._SubParsersAction[Parser]) -> None:
         metavar="STEP",
         help="undo back as far as the patch needs, or to STEP",
     )
-    _reason_option(_action(commands, "cancel", "stop a saga after the step in flight, and undo it"))
+    fix.add_argument(
+        "--forward", action="store_const", const=True, help="give up a rollback that a lasting effect has stopped"
+    )
+    cancel = _action(commands, "cancel", "stop a saga after the step in flight, and undo it")
+    _reason_option(cancel)
+    for parser in (fix, cancel):
+        _accept_option(parser)
     resolve = _action(commands, "resolve", "record that a stuck undo was done by hand")
     resolve.add_argument("--step", required=True, type=values.filled, help="the step that you have dealt with")
     _reason_option(resolve)
     signal = _action(commands, "signal", "deliver a signal that a step waits for")
     signal.add_argument("name", metavar="NAME", help="the signal")
     _data_options(signal, "the signal's data")
+    signal.add_argument("--replace", action="store_const", const=True, help="replace one that no step has read yet")
 
 
 def _other_actions(commands: argparse._SubParsersAction[Parser]) -> None:
@@ -82,6 +89,7 @@ def _many_runs(commands: argparse._SubParsersAction[Parser]) -> None:
     _filter_options(cancel, status_required=True)
     _reason_option(cancel)
     for parser in (retry, cancel):
+        _accept_option(parser)
         parser.add_argument("--dry-run", action="store_true", help="show what matches, and change nothing")
         parser.add_argument("--yes", "-y", action="store_true", help="do not ask")
         parser.add_argument(
@@ -167,6 +175,16 @@ def _filter_options(parser: Parser, *, status_required: bool = False) -> None:
         help="one or more, with commas between them",
     )
     parser.add_argument("--step", type=values.filled, help="only runs that are at this step")
+
+
+def _accept_option(parser: Parser) -> None:
+    parser.add_argument(
+        "--accept",
+        type=values.names,
+        action="extend",
+        metavar="STEP",
+        help="a step whose effect may be repeated or left in place; several with commas between them",
+    )
 
 
 def _reason_option(parser: Parser, *, required: bool = True) -> None:

@@ -1,18 +1,24 @@
 """What a deploy would do to live runs and to stored state."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
-from amends.client import Client, Run
-from amends.core import sketch
+from amends.core.call import Call
+from amends.core.change import Change
+from amends.core.conversion import undeclared
+from amends.core.errors import NeedsFix
 from amends.core.outline import Outline
-from amends.core.saga import alignment
-from amends.core.saga.declaration import Saga
-from amends.core.saga.record import SagaRun, StepRecord
-from amends.core.values import Value
+from amends.core.run import Run
+from amends.core.saga import alignment, arguments, rewinding
+from amends.core.saga.arguments import SagaChange
+from amends.core.saga.record import StepRecord
+from amends.core.values import Value, Values
+
+Stored = tuple[Run, Values]
 
 # Each stateful type, with the properties whose change discards what it holds.
 _STATEFUL = {
@@ -24,7 +30,6 @@ _STATEFUL = {
     "AWS::Cognito::UserPool": (),
     "AWS::CloudFormation::Stack": (),
 }
-_NOTHING_TO_UNDO = (None, "pending", "skipped", "undone")
 
 
 class Hazard(Struct):
@@ -51,85 +56,104 @@ def of_resources(before: dict[str, Any], after: dict[str, Any], allowed: Sequenc
         yield Hazard(id, f"This {old['Type']} would {fate}. If what it holds may go, add --allow {id}.")
 
 
-def of_runs(client: Client, name: str, before: Outline, after: Outline | None) -> list[Hazard]:
-    (declared,) = (workflow for workflow in client.workflows() if workflow["name"] == name)
-    live = [status for status in declared["statuses"] if status not in declared["endings"]]
+def of_runs(name: str, live: Iterable[Stored], before: Outline, after: Outline | None) -> list[Hazard]:
     today, then = _judge(before, before), _judge(before, after)
     found: dict[tuple[str, bool], Hazard] = {}
-    for run in client.runs(name, status=live):
-        # Only the trail tells a rollback from a rewind, which will go forward again.
-        goes_forward = cache(partial(_goes_forward, client, run))
-        known = today(run, goes_forward)
-        for problem in then(run, goes_forward):
+    for run, values in live:
+        # A template of version 0.1 does not say of which type a step is.
+        known = [problem for problem in today(run, values) if before.input or "of the type" not in problem]
+        for problem in then(run, values):
             new = problem not in known
             found.setdefault((problem, new), Hazard(name, problem, new=new)).runs.append(run.id)
     return list(found.values())
 
 
-def _judge(before: Outline, outline: Outline | None) -> Callable[[Run, Callable[[], bool]], list[str]]:
+def _judge(before: Outline, outline: Outline | None) -> Callable[[Run, Values], list[str]]:
     """A function that lists a live run's problems once `outline` is deployed."""
     if outline is None or outline.kind != before.kind:
         fate = f"change its kind to {outline.kind}" if outline else "be removed"
         return lambda *_: [f"This {before.kind} would {fate}, and nothing would finish its live runs. End them first."]
-    saga = outline.saga() if outline.steps else None
+    workflow = outline.stand_in()
 
-    def problems(run: Run, goes_forward: Callable[[], bool]) -> list[str]:
+    def problems(run: Run, values: Values) -> list[str]:
+        change: Change[Any, Any] = Change(workflow, deepcopy(run), values, run.updated_at)
+        if outline.steps:
+            return [f"These runs would pause. {problem}" for problem in dict.fromkeys(_pauses(change, outline))]
         found = [
-            f"The input field '{field}' would be required, and these runs have none. Give it a constant default."
-            for field in outline.required
-            if field not in run.input or field in run.raw.get("defaulted", ())
+            f"These runs have no '{field}', which would be required, or may be a field renamed. Let them end first."
+            for field in workflow.fields
+            if _lacks(change, outline, field, run.input)
         ]
-        if before.kind == "lease" and outline.targets.get(run["target"]) != before.targets.get(run["target"]):
+        target = getattr(run, "target", "")
+        if outline.targets.get(target) != before.targets.get(target):
             found.append(
-                f"The target '{run['target']}' would be removed or bound to something else, and the permission to "
+                f"The target '{target}' would be removed or bound to something else, and the permission to "
                 "revert it would go too. Release its leases first."
             )
-        if saga:
-            found += _misfits(saga, run, goes_forward) + _bad_arguments(before, outline, saga, run, goes_forward)
         return found
 
     return problems
 
 
-def _misfits(saga: Saga, run: Run, goes_forward: Callable[[], bool]) -> list[str]:
+def _lacks(change: Change[Any, Any], outline: Outline, name: str, input: Value) -> bool:
+    fields = change.fields(input)
+    return name not in fields and (name in outline.required or bool(undeclared(fields, change.workflow.shape)))
+
+
+def _pauses(change: SagaChange, outline: Outline) -> Iterator[str]:
     """By the very rules that will judge the run after the deploy."""
-    standing = [
-        StepRecord(step["name"], step["state"], has_undo=step["undo_registered"], unsure=step["unsure"])
-        for step in run["steps"]
-        if step["state"] != "undone"
-    ]
-    floor = run["point_of_no_return"]
-    undoable = standing[floor or 0 :]
-    if lost := [problem for step in undoable if (problem := alignment.lost_undo(step, saga.find(step.name)))]:
-        return [f"These runs would pause. {problem}." for problem in lost]
-    record = SagaRun(
-        workflow=run.workflow, id=run.id, nonce="", created_at=0, input=Value("{}"), steps=standing, floor=floor
-    )
-    obstacle = alignment.obstacle(saga, record)
-    return [f"These runs would pause. {obstacle.reason}"] if obstacle and goes_forward() else []
+    run, saga = change.run, change.workflow
+    alignment.rename(saga, run)
+    keeps_effects = bool(run.cancel and not run.cancel.compensate and run.undo_to is None)
+    undoable = [] if keeps_effects else [s for s in run.steps[run.floor or 0 :] if s.key and s.state != "undone"]
+    if lost := [problem for step in undoable if (problem := alignment.lost_undo(saga, run, step))]:
+        yield from (f"{problem}." for problem in lost)
+        return
+    for step in undoable:
+        if (declared := saga.step_for(run, step)) and declared.undo:
+            yield from _misfits(change, outline, f"undo of '{step.name}'", declared.undo, step)
+    if run.ending or run.cancel:
+        return
+    run.steps = run.steps if run.undo_to is None else run.steps[: run.undo_to]
+    if obstacle := alignment.obstacle(saga, run):
+        yield obstacle.reason
+        return
+    yield from map(str, rewinding.stranded(change))
+    alignment.align(saga, run)
+    ahead = run.steps[run.at :]
+    for step in ahead:
+        step.result = run.signals[step.name].data if step.name in run.signals else None
+    for step in ahead:
+        declared = saga.steps[step.name]
+        # A step whose key has expired is undone and begins again, with its condition.
+        calls = [(f"step '{step.name}'", call) for call in (declared.when, declared.action) if step.state != "waiting"]
+        calls += [(f"undo of '{step.name}'", declared.undo)] if step.key is None else []
+        for who, call in calls:
+            # A condition is mostly there to skip the step when a value is missing.
+            or_none = bool(declared.when and call is not declared.when)
+            yield from _misfits(change, outline, who, call, None, or_none) if call else ()
 
 
-def _bad_arguments(
-    before: Outline, after: Outline, saga: Saga, run: Run, goes_forward: Callable[[], bool]
-) -> list[str]:
-    # A masked value fits hardly any type, so only types that are new are tried.
-    accepted = {pair for step in before.steps for pair in (*step.takes.items(), *step.undo_takes.items())}
-    reached = {saga.renames.get(step["name"], step["name"]): step for step in run["steps"]}
-    finished = {name: step["result"] for name, step in reached.items() if step["state"] in alignment.FINISHED}
-    values, found = run.input | finished, []
-    for step in after.steps:
-        forward = {} if step.name in finished else step.takes
-        for who, takes in (("step", forward), ("undo of", step.undo_takes)):
-            for name, type in takes.items():
-                if name not in values or (name, type) in accepted or sketch.fits(values[name], type):
-                    continue
-                is_registered = who != "step" and reached.get(step.name, {}).get("state") not in _NOTHING_TO_UNDO
-                if is_registered or goes_forward():
-                    found.append(f"These runs would pause. The {who} '{step.name}' could not take their '{name}'.")
-    return list(dict.fromkeys(found))
+def _misfits(
+    change: SagaChange, outline: Outline, who: str, call: Call, undone: StepRecord | None, or_none: bool = False
+) -> Iterator[str]:
+    input = arguments.undo_input(change, undone) if undone else change.run.input
+    known = {step.name for step in change.run.steps if step.result or step.state in alignment.FINISHED}
 
+    def take(name: str) -> None:
+        if (tree := arguments.look_up(change, input)(name)) is not None or not or_none:
+            call.argument(name, tree)
 
-def _goes_forward(client: Client, run: Run) -> bool:
-    return not any(
-        event.type in ("ROLLBACK_STARTED", "CANCEL_REQUESTED") for event in client.events(run.workflow, run.id)
-    )
+    tries: dict[str, Callable[[], object]] = {}
+    for name in call.parameters:
+        # A stand-in has no defaults to try.
+        is_field = name in change.workflow.fields
+        if name in known or (is_field and (name in change.fields(input) or _lacks(change, outline, name, input))):
+            tries[name] = partial(take, name)
+    if undone and call.contexts:
+        tries["result"] = partial(arguments.result_for_undo, change, undone)
+    for name, attempt in tries.items():
+        try:
+            attempt()
+        except NeedsFix as refusal:
+            yield f"The {who} could not take their '{name}': {str(refusal).partition(': ')[2] or refusal}"

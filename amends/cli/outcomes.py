@@ -9,7 +9,7 @@ from botocore import exceptions as aws
 
 from amends.cli import terminal
 from amends.client import Forbidden, Run
-from amends.core.errors import AmendsError, Conflict, Invalid, NotFound, Unavailable
+from amends.core.errors import AmendsError, Conflict, Invalid, NeedsConsent, NotFound, Unavailable
 from amends.local.errors import LocalError
 
 OK, FINDINGS, INVALID, NOT_FOUND, CONFLICT, FORBIDDEN, UNAVAILABLE = range(7)
@@ -53,6 +53,8 @@ def perform(arguments: Namespace) -> int:
     except (AmendsError, LocalError, OSError, aws.BotoCoreError, aws.ClientError) as error:
         text = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error
         terminal.note(f"amends {arguments.command}: {text}")
+        if isinstance(error, NeedsConsent):
+            terminal.note(f"On the command line that is --accept {','.join(error.effects)}")
         return _code(error)
     return code
 

@@ -35,6 +35,10 @@ def name(text: str) -> str:
     return filled(spelling.plain(text)).lower()
 
 
+def names(text: str) -> list[str]:
+    return [part.strip() for part in filled(text).split(",") if part.strip()]
+
+
 def positive(text: str) -> int:
     try:
         number = int(spelling.number(text, whole=True))

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,7 +17,7 @@ from urllib3 import encode_multipart_formdata
 from amends.client.replies import Event, Forbidden, Outcome, Run, StillRunning
 from amends.client.transport import Transport
 from amends.core.approval.submission import MAX_INLINE_BYTES
-from amends.core.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
+from amends.core.errors import Conflict, Invalid, NeedsConsent, NotFound, TooLarge, Unavailable
 
 __all__ = [
     "Client",
@@ -25,6 +25,7 @@ __all__ = [
     "Event",
     "Forbidden",
     "Invalid",
+    "NeedsConsent",
     "NotFound",
     "Outcome",
     "Run",
@@ -110,13 +111,25 @@ class Client(Transport):
         patch: Mapping[str, Any] | None = None,
         *,
         rewind: bool | str = False,
+        accept: Iterable[str] | str = (),
+        forward: bool = False,
         request_id: str | None = None,
     ) -> Run:
-        body = {name: value for name, value in (("patch", patch), ("rewind", rewind)) if value}
+        """Raises `NeedsConsent` if this would repeat or abandon the effect of a step that `accept` does not name."""
+        body = _given(patch=patch, rewind=rewind, accept=_names(accept), forward=forward)
         return self.act(workflow, id, "fix", request_id=request_id, **body)
 
-    def cancel(self, workflow: WorkflowOrName, id: str, reason: str, *, request_id: str | None = None) -> Run:
-        return self.act(workflow, id, "cancel", request_id=request_id, reason=reason)
+    def cancel(
+        self,
+        workflow: WorkflowOrName,
+        id: str,
+        reason: str,
+        *,
+        accept: Iterable[str] | str = (),
+        request_id: str | None = None,
+    ) -> Run:
+        """Raises `NeedsConsent` if this would leave in place the effect of a step that `accept` does not name."""
+        return self.act(workflow, id, "cancel", request_id=request_id, reason=reason, **_given(accept=_names(accept)))
 
     def resolve(
         self, workflow: WorkflowOrName, id: str, reason: str, *, step: str, request_id: str | None = None
@@ -127,9 +140,16 @@ class Client(Transport):
         return self.act(workflow, id, "resolve", request_id=request_id, reason=reason, step=step)
 
     def signal(
-        self, workflow: WorkflowOrName, id: str, name: str, data: Any = None, *, request_id: str | None = None
+        self,
+        workflow: WorkflowOrName,
+        id: str,
+        name: str,
+        data: Any = None,
+        *,
+        replace: bool = False,
+        request_id: str | None = None,
     ) -> Run:
-        return self.act(workflow, id, "signal", request_id=request_id, name=name, data=data)
+        return self.act(workflow, id, "signal", request_id=request_id, name=name, data=data, **_given(replace=replace))
 
     def document(self, workflow: WorkflowOrName, file: str | Path) -> dict[str, str]:
         """A file as the `document` of an approval's input or resubmission. A large one is uploaded first."""
@@ -182,6 +202,14 @@ def _path(workflow: WorkflowOrName, *rest: str) -> str:
     if {"", ".", ".."}.intersection(parts):
         raise Invalid("A name or an id must not be empty, or only dots.")
     return "/".join(["/v1/workflows", *(quote(part, safe="") for part in parts)])
+
+
+def _given(**body: Any) -> dict[str, Any]:
+    return {name: value for name, value in body.items() if value}
+
+
+def _names(accept: Iterable[str] | str) -> list[str]:
+    return [accept] if isinstance(accept, str) else list(accept)
 
 
 def _run(data: dict[str, Any]) -> Run:

@@ -19,7 +19,8 @@ from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
 from amends.client.replies import Forbidden
-from amends.core.errors import Conflict, Invalid, NotFound, Unavailable
+from amends.core.conversion import as_sent
+from amends.core.errors import Conflict, Invalid, NeedsConsent, NotFound, Unavailable
 
 if TYPE_CHECKING:
     import boto3
@@ -85,6 +86,8 @@ class Transport:
             if status < 300 or (status == 404 and deletes and attempt):
                 return content
             trouble = _detail(status, content)
+            if status == 409 and (effects := _problem(content).get("effects")):
+                raise NeedsConsent(trouble, effects)
             if status != 429 and status < 500:
                 raise _ERRORS.get(status, Invalid)(trouble)
         raise Unavailable(f"No answer after {self._attempts} attempts. {trouble.rstrip('.')}.")
@@ -119,14 +122,18 @@ def _hostname(api_url: str) -> str:
 
 def _encode(body: Any) -> bytes:
     # A Decimal goes as a JSON number, which the API reads exactly; as text, "1.250" could be a thousand and more.
-    return msgspec.json.Encoder(decimal_format="number").encode(body)
+    return msgspec.json.Encoder(decimal_format="number").encode(as_sent(body))
+
+
+def _problem(content: bytes) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(content, type=dict[str, Any])
+    except msgspec.DecodeError:
+        return {}
 
 
 def _detail(status: int, content: bytes) -> str:
-    try:
-        problem = msgspec.json.decode(content, type=dict)
-    except msgspec.DecodeError:
-        problem = {}
+    problem = _problem(content)
     # API Gateway's own errors have a message instead.
     return str(
         problem.get("detail") or f"HTTP {status}: {problem.get('message') or content[:200].decode(errors='replace')}"

@@ -1,23 +1,27 @@
 """What a client may ask of a run."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from amends.core.change import Change
+from amends.core.fields import Text, Trimmed
 
 Verbatim = Annotated[Any, Meta(extra_json_schema={"x-verbatim": True})]
 """Data that is validated later, once its type is known."""
 
-Reason = Annotated[str, Meta(min_length=1, max_length=1000)]
+Reason = Text
 
-ClientKey = Annotated[str, Meta(max_length=256, extra_json_schema={"x-not-blank": True})]
+ClientKey = Annotated[Trimmed, Meta(max_length=256, extra_json_schema={"x-not-blank": True})]
 """What makes a request safe to repeat. Reading a blank one as none would silently switch that off."""
 
 
 class Request(Struct, kw_only=True):
     request_id: ClientKey | None = None
+    # The run's `status_at` as the sender saw it. If the run has had another status since, the request is refused.
+    status_at: Annotated[datetime, Meta(tz=True)] | None = None
 
 
 class Action(Struct, frozen=True):

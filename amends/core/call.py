@@ -1,22 +1,29 @@
 """A user's function whose parameters are filled in by name."""
 
 import inspect
+import sys
+import threading
 from collections.abc import Callable, Collection, Mapping
+from contextlib import _GeneratorContextManagerBase
 from typing import Any, get_type_hints
 
-import msgspec
-
 from amends.core.context import Context
-from amends.core.errors import DeclarationError, NeedsFix
+from amends.core.conversion import Misfit, build
+from amends.core.encoding import Tree
+from amends.core.errors import DeclarationError, NeedsFix, Unfinished
+from amends.core.shapes import shape_of
 from amends.core.workflow import check_type
+
+_loops = threading.local()
 
 
 class Call:
     def __init__(self, function: Callable[..., Any]) -> None:
-        if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
+        if not inspect.isfunction(function):
             raise DeclarationError(
                 f"{function!r} is not a plain function. Pass one made with `def`, without calling it."
             )
+        refuse_generator(function)
         self.function = function
         self.name = function.__name__
         try:
@@ -25,15 +32,15 @@ class Call:
             raise DeclarationError(
                 f"The annotations of {self.name} cannot be read: {error}. Import it at run time."
             ) from None
-        self._annotated = set(hints)
+        self.annotated = set(hints)
         self.returns: Any = hints.get("return", Any)
         self.parameters: dict[str, Any] = {}
-        self._contexts: list[str] = []
+        self.contexts: list[str] = []
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DeclarationError(f"{self.name} takes `{parameter}`. Name each parameter that it reads.")
             if hints.get(name) is Context or (name == "ctx" and name not in hints):
-                self._contexts.append(name)
+                self.contexts.append(name)
             else:
                 self.parameters[name] = hints.get(name, Any)
 
@@ -45,25 +52,71 @@ class Call:
                     f"{self.name} takes '{name}', which is neither an input field nor an earlier step. "
                     f"Rename it to one of: {', '.join(available)}."
                 )
-            if name not in self._annotated:
+            if name not in self.annotated:
                 self.parameters[name] = available[name]
                 continue
             check_type(f"The parameter '{name}' of {self.name}", declared)
             if name in may_be_missing:
                 try:
-                    msgspec.convert(None, declared)
-                except msgspec.ValidationError:
+                    build(None, shape_of(declared))
+                except Misfit:
                     raise DeclarationError(
                         f"{self.name} takes '{name}', a step that may not have run. Add `| None` to its type."
                     ) from None
 
-    def __call__(self, look_up: Callable[[str], Any], context: Context) -> Any:
-        arguments: dict[str, Any] = dict.fromkeys(self._contexts, context)
-        for name, declared in self.parameters.items():
-            value = look_up(name)
-            try:
-                missing = value is None and name not in self._annotated
-                arguments[name] = None if missing else msgspec.convert(value, declared, strict=False)
-            except msgspec.ValidationError as error:
-                raise NeedsFix(f"{self.name} cannot take the run's '{name}': {error}", code="BAD_ARGUMENT") from None
-        return self.function(**arguments)
+    def argument(self, name: str, tree: Tree, *, for_undo: bool = False) -> Any:
+        if tree is None and name not in self.annotated:
+            return None
+        try:
+            return build(tree, shape_of(self.parameters[name]), name, for_undo=for_undo)
+        except Misfit as error:
+            raise NeedsFix(f"{self.name} cannot take the run's '{name}': {error}.", code="BAD_ARGUMENT") from None
+
+    def __call__(self, look_up: Callable[[str], Tree], context: Context, *, for_undo: bool = False) -> Any:
+        arguments = {name: self.argument(name, look_up(name), for_undo=for_undo) for name in self.parameters}
+        return finished(self.function(**arguments, **dict.fromkeys(self.contexts, context)), self.name)
+
+
+def refuse_generator(function: Callable[..., Any]) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise DeclarationError(f"{function.__name__} has a `yield`, so calling it would do nothing. Use `return`.")
+
+
+def finished(result: Any, name: str) -> Any:
+    """What a function has returned, once its work is done. Work that nobody would ever run is refused."""
+    futures = sys.modules.get("concurrent.futures")
+    while True:
+        if inspect.isawaitable(result):
+            result = _awaited(result)
+        elif futures and isinstance(result, futures.Future):
+            result = result.result()
+        else:
+            break
+    inner = result.values() if isinstance(result, dict) else result if isinstance(result, list | tuple | set) else ()
+    for part in (result, *inner):
+        is_lazy = inspect.isgenerator(part) or inspect.isasyncgen(part) or inspect.isawaitable(part)
+        if is_lazy or isinstance(part, (map, filter, _GeneratorContextManagerBase, futures.Future if futures else map)):
+            raise Unfinished(f"{name} returned work that has not been done ({type(part).__name__}). Finish it first.")
+    return result
+
+
+def _awaited(awaitable: Any) -> Any:
+    # Loaded only here, since it would add a tenth to every cold start.
+    import asyncio
+
+    # The loop outlives the call, because a client that a module keeps is tied to the loop that it first ran on.
+    if not hasattr(_loops, "own") or _loops.own.is_closed():
+        _loops.own = asyncio.new_event_loop()
+    loop = awaitable.get_loop() if isinstance(awaitable, asyncio.Future) else _loops.own
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        # A thread runs one loop at a time, and this one has its own, as in an async test.
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(loop.run_until_complete, awaitable).result()
+    asyncio.set_event_loop(loop)
+    return loop.run_until_complete(awaitable)

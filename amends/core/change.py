@@ -1,15 +1,20 @@
 """One change to a run: what a rule works on, and what the store then saves in one write."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from amends.core.log_masking import masked_logs
-from amends.core.masking import Masker, clip, conceal
+import msgspec
+
+from amends.core.encoding import Tree, contents, plain
+from amends.core.masking import Masker, clip, secrets_in
 from amends.core.run import PAUSED, SYSTEM, Event, Message, Run, timestamp
-from amends.core.values import Value, Values
+from amends.core.shapes import is_sensitive, shape_of, vocabulary
+from amends.core.values import MAX_VALUE_BYTES, Value, Values, may_mark_a_secret, size
 from amends.core.workflow import Workflow
+
+_SECRETS_BYTES = MAX_VALUE_BYTES // 3
 
 W = TypeVar("W", bound=Workflow)
 R = TypeVar("R", bound=Run)
@@ -30,31 +35,71 @@ class Change(Generic[W, R]):
 
     @property
     def input(self) -> dict[str, Any]:
-        return self.read_input(self.run.input)
+        """As plain JSON data, for Amends' own rules. Users' functions get `fields`."""
+        return dict(plain(self.fields()))
 
-    def read_input(self, stored: Value) -> dict[str, Any]:
-        """A stored version of the input, with the defaults of fields that were declared after the run began."""
-        return self.workflow.defaults | dict(self.values.read(stored))
+    def fields(self, stored: Value | None = None) -> dict[str, Tree]:
+        """The input, or an earlier version of it, with the defaults of fields that were declared since."""
+        return dict(contents(self.values.load(stored or self.run.input, self.workflow.input)))
 
-    def replace_input(self, data: dict[str, Any]) -> None:
-        self.run.original = self.run.original or self.run.input
-        self.run.input = self.values.keep(data, "The input")
-        self.forget_masks()
+    def keep_input(self, fields: dict[str, Tree]) -> Value:
+        return self.values.keep(fields, "The input", self.workflow.input, relying=True)
+
+    def replace_input(self, fields: dict[str, Tree]) -> None:
+        with self.keeping_secrets():
+            self.run.original = self.run.original or self.run.input
+            self.run.input = self.keep_input(fields)
+
+    @property
+    def may_hold_secrets(self) -> bool:
+        """Without fetching anything."""
+        held = [(declared, value) for declared, value in self.workflow.values_of(self.run) if value]
+        return bool(self.run.secrets) or any(may_mark_a_secret(v) or is_sensitive(shape_of(d)) for d, v in held)
+
+    @cached_property
+    def secrets(self) -> set[str]:
+        found = {secret for value in self.run.secrets for secret in self.values.read(value)}
+        for declared, value in dict.fromkeys(self.workflow.values_of(self.run)):
+            found |= secrets_in(self.values.load(value, declared))
+        return found
 
     @cached_property
     def masker(self) -> Masker:
-        held = self.workflow.sensitive_values(self.run)
-        return Masker(secret for declared, value in held for secret in conceal(declared, self.values.read(value))[1])
-
-    def masked_logs(self) -> AbstractContextManager[None]:
-        return masked_logs(lambda text: self.masker.text(text))
+        return Masker(self.secrets)
 
     def forget_masks(self) -> None:
-        vars(self).pop("masker", None)
+        for name in ("secrets", "masker"):
+            vars(self).pop(name, None)
 
-    def shown(self, declared: Any, data: Any) -> Any:
-        """Typed data as people may see it."""
-        return self.masker.data(conceal(declared, data)[0])
+    @contextmanager
+    def keeping_secrets(self) -> Iterator[None]:
+        """Around whatever may drop a value. Its secrets can still turn up, in a result or in a vendor's error."""
+        before = self.secrets
+        yield
+        self.forget_masks()
+        self.add_secrets(before - self.secrets)
+
+    def add_secrets(self, secrets: set[str]) -> None:
+        run, pending = self.run, sorted(secrets)
+        if pending and run.secrets and size(run.secrets[-1]) < _SECRETS_BYTES:
+            pending += self.values.read(run.secrets.pop())
+        while pending:
+            # In lists that each fit an item. Of a secret that is longer still, the start must do.
+            chunk, room = [], _SECRETS_BYTES
+            while pending and room > 0:
+                chunk.append(pending.pop()[: _SECRETS_BYTES // 6])
+                room -= len(msgspec.json.encode(chunk[-1])) + 1
+            run.secrets.append(self.values.keep(chunk))
+        self.forget_masks()
+
+    def shown(self, declared: Any, tree: Tree, masker: Masker | None = None) -> Any:
+        """A copy for people to see."""
+        return (masker or self.masker).show(tree, vocabulary(shape_of(declared)))
+
+    def shown_input(self, stored: Value | None = None) -> dict[str, Any]:
+        """The fields that are declared."""
+        fields = {name: tree for name, tree in self.fields(stored).items() if name in self.workflow.fields}
+        return dict(self.shown(self.workflow.input, fields))
 
     def safe(self, text: str) -> str:
         """Free text as it may be stored and shown."""

@@ -29,6 +29,10 @@ class RollbackRequired(Refusal):
     """Undo this step and every earlier one."""
 
 
+class Unfinished(AmendsError):
+    """A user's function has returned work that was never run, such as a generator. Calling it again would not help."""
+
+
 class Invalid(AmendsError):
     """The request is wrong, whatever the state of the run."""
 
@@ -43,6 +47,17 @@ class Malformed(Invalid):
 
 class Conflict(AmendsError):
     """The request is not possible in the run's present state."""
+
+
+class NeedsConsent(Conflict):
+    """The request would repeat or abandon an effect. It goes ahead once its `accept` names every step in `effects`.
+
+    `effects` says, for each step, what would happen to it.
+    """
+
+    def __init__(self, message: str, effects: dict[str, str]) -> None:
+        super().__init__(message)
+        self.effects = effects
 
 
 class NotFound(AmendsError):

@@ -19,5 +19,8 @@ Dollars = Annotated[Money, Meta(extra_json_schema={"x-currency": "$"})]
 Email = Annotated[str, Meta(max_length=254, extra_json_schema={"format": "email"})]
 """One mail address, stored in lower case."""
 
-Text = Annotated[str, Meta(min_length=1, max_length=1000)]
-"""A short text that is not blank."""
+Trimmed = Annotated[str, Meta(extra_json_schema={"x-trimmed": True})]
+"""What a person has typed: its outer spaces are dropped, and its accents composed. A plain `str` arrives as it is."""
+
+Text = Annotated[Trimmed, Meta(min_length=1, max_length=1000)]
+"""A short text that is not blank, trimmed."""

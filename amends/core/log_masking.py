@@ -1,16 +1,20 @@
 """Masks a run's secrets in whatever a user's function prints or logs."""
 
 import logging
+import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from threading import Lock
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from threading import Event, Lock, Thread
 from typing import Any, TextIO
 
+Mask = Callable[[str], str]
+
 # The streams belong to the whole process, while the reconciler works on several runs at once.
-_masks: list[Callable[[str], str]] = []
+_masks: list[Mask] = []
 _installed = ExitStack()
 _lock = Lock()
+_DRAIN_SECONDS = 1
 
 
 def _mask(text: str) -> str:
@@ -27,12 +31,15 @@ class _Masked:
         self._stream.write(_mask(text))
         return len(text)
 
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
 
 @contextmanager
-def masked_logs(mask: Callable[[str], str]) -> Iterator[None]:
+def masked_logs(mask: Mask) -> Iterator[None]:
     with _lock:
         if not _masks:
             _install()
@@ -49,7 +56,42 @@ def masked_logs(mask: Callable[[str], str]) -> Iterator[None]:
 def _install() -> None:
     _installed.enter_context(redirect_stdout(_Masked(sys.stdout)))
     _installed.enter_context(redirect_stderr(_Masked(sys.stderr)))
-    # Handlers keep the stream that they were made with, so their formatted text is masked instead.
+    # Lambda's own handler writes to neither stream, so the formatted text is masked instead.
     original = logging.Handler.format
     _installed.callback(setattr, logging.Handler, "format", original)
     logging.Handler.format = lambda self, record: _mask(original(self, record))  # type: ignore[method-assign]
+
+
+@contextmanager
+def masked_descriptor(descriptor: int, mask: Mask) -> Iterator[None]:
+    """Also catches a stream that a library has kept, a C extension and a child process. For one call at a time."""
+    real, (reader, writer) = os.dup(descriptor), os.pipe()
+    end, drained = os.urandom(16).hex().encode() + b"\n", Event()
+
+    def relay() -> None:
+        # A child process that outlives the call keeps the pipe open, so a mark says where the call's output ends.
+        with os.fdopen(reader, "rb") as pipe, os.fdopen(real, "wb") as log:
+            for line in pipe:
+                with suppress(Exception):
+                    log.write(mask(line.removesuffix(end).decode(errors="replace")).encode())
+                    log.flush()
+                if line.endswith(end):
+                    drained.set()
+
+    _flush()
+    os.dup2(writer, descriptor)
+    Thread(target=relay, daemon=True).start()
+    try:
+        yield
+    finally:
+        _flush()
+        os.dup2(real, descriptor)
+        os.write(writer, end)
+        os.close(writer)
+        drained.wait(_DRAIN_SECONDS)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()

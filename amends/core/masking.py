@@ -1,87 +1,196 @@
-"""Keeps sensitive values out of everything that people and logs get to see."""
+"""Keeps sensitive values out of everything that people and logs get to see. What it makes is only ever for showing."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote, quote_plus
 
-from msgspec import inspect as shapes
-
-from amends.core.shapes import RECORDS, SEQUENCES, is_sensitive, shape_of, unwrap
-from amends.core.spelling import fold
+from amends.core.encoding import Secret, Tree, children, contents, keyed, plain, walk
 
 MASK = "***"
 MAX_TEXT = 1000
+# With fewer characters than this, separators apart, a secret is also an everyday word, amount or status code.
+DISTINCT = 6
+
+_SEPARATORS = " \t\r\n\xa0\u202f-‐‑–—_.,:;/\\()'\""
+_WITHOUT_SEPARATORS = dict.fromkeys(map(ord, _SEPARATORS))
+# A short secret stands alone: neither inside a word, nor as a part of 123.50, 1,123 or 2030-01-31.
+_TOKEN_START = re.compile(r"(?<![^\W_])(?<!\d[.,:/-])\S")
+_TOKEN_END = re.compile(r"(?![^\W_])(?![.,:/-]\d)")
+# An index holds about this many pieces at most. Past that, they overlap less.
+_PIECES = 200_000
+
+Span = tuple[int, int]
 
 
-def conceal(declared: Any, data: Any) -> tuple[Any, list[str]]:
-    """`data` with its sensitive fields masked, and the values that were taken out."""
-    found: list[str] = []
-    return _conceal(shape_of(declared), data, found), found
+def secrets_in(tree: Tree) -> set[str]:
+    """The secrets that are looked for in any text of their run. A short number is not one: it is also an amount."""
+    texts = (text for leaf in _secret_leaves(tree, keys=False) for text in _quoted(leaf))
+    return {text for text in texts if is_distinct(text) or (len(_compact(text)) >= 4 and not _compact(text).isdigit())}
 
 
-def _conceal(shape: shapes.Type, data: Any, found: list[str]) -> Any:
-    bare, keywords, _ = unwrap(shape)
-    if data is None:
-        return None
-    if not keywords.get("writeOnly"):
-        if isinstance(bare, RECORDS) and isinstance(data, dict):
-            known = {fold(field.encode_name): field.type for field in bare.fields}
-            return {k: _conceal(known[fold(k)], v, found) if fold(k) in known else v for k, v in data.items()}
-        if not is_sensitive(bare):
-            return data
-        if isinstance(bare, SEQUENCES) and isinstance(data, list):
-            return [_conceal(bare.item_type, item, found) for item in data]
-        if isinstance(bare, shapes.DictType) and isinstance(data, dict):
-            return {key: _conceal(bare.value_type, item, found) for key, item in data.items()}
-    found.extend(leaves(data))
-    return MASK
+def traces_of(tree: Tree) -> set[str]:
+    """Every way in which a function that was given the tree might write one of its secrets."""
+    return {text for leaf in _secret_leaves(tree, keys=True) for text in (*_quoted(leaf), *_printed(leaf))}
 
 
-def leaves(data: Any) -> Iterable[str]:
-    if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from leaves(item)
-    elif data is not None and not isinstance(data, bool):
-        yield str(data)
+def _secret_leaves(tree: Tree, *, keys: bool) -> Iterator[Tree]:
+    """The keys of a sensitive dict may be account numbers, but are as often words like "password"."""
+    pending = [(tree, False)]
+    while pending:
+        part, hidden = pending.pop()
+        if isinstance(part, dict) and not keys:
+            pending += [(item, hidden) for item in part.values()] + [(key, False) for key in part]
+        elif inner := children(part):
+            pending += [(item, hidden or isinstance(part, Secret)) for item in inner]
+        elif hidden and not isinstance(contents(part), bool | dict | list | tuple | None):
+            yield part
+
+
+def _quoted(leaf: Tree) -> set[str]:
+    """Errors often quote a value, which escapes its line breaks and accents, or give the URL that held it."""
+    text = str(plain(leaf))
+    if text.isascii() and text.isalnum():
+        return {text}
+    return {text, str(leaf), repr(text)[1:-1], ascii(text)[1:-1], json.dumps(text)[1:-1], quote(text), quote_plus(text)}
+
+
+def _printed(leaf: Tree) -> list[str]:
+    if isinstance(leaf, int | float | Decimal):
+        forms = [format(leaf, form) for form in (",", ".2f", ",.2f")] if len(str(leaf)) < 40 else []
+        return [*forms, *(form.removesuffix(".00") for form in forms)]
+    if isinstance(leaf, bytes):
+        return [leaf.decode(errors="replace"), leaf.hex()]
+    return [] if isinstance(leaf, str) else [repr(leaf)]
+
+
+def _compact(text: str) -> str:
+    return text.translate(_WITHOUT_SEPARATORS).casefold()
+
+
+def is_distinct(text: str) -> bool:
+    return len(_compact(text)) >= DISTINCT
 
 
 class Masker:
-    """Finds known secrets in free text, with or without their dashes and spaces."""
+    """Finds known secrets in free text, whatever their case, dashes and spaces, in time that grows with the text alone.
 
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = sorted({secret for secret in secrets if secret.strip()}, key=len, reverse=True)
+    With `in_part` it also finds more than half of one, as a library's error may quote it. `base` adds its own secrets.
+    """
 
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(_spellings, self._secrets)), re.IGNORECASE)
+    def __init__(self, secrets: Iterable[str], *, base: "Masker | None" = None, in_part: bool = False) -> None:
+        self._secrets: set[str] = {secret for secret in secrets if secret.strip()} - (base._secrets if base else set())
+        self._base = base
+        self._in_part = in_part
+
+    def __bool__(self) -> bool:
+        return bool(self._secrets or self._base)
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(MASK, text) if self._secrets else text
+        pieces, shown_to = [], 0
+        for start, end in self._merged(text):
+            pieces += [text[shown_to:start], MASK]
+            shown_to = end
+        return "".join([*pieces, text[shown_to:]])
 
-    def data(self, data: Any) -> Any:
-        if not self._secrets or data is None or isinstance(data, bool):
+    def found_in(self, tree: Tree) -> set[str]:
+        """The secrets that the tree quotes, as it spells them."""
+        texts = (str(plain(part)) for part in walk(tree) if _is_leaf(part))
+        return {text[start:end] for text in texts for start, end in self._merged(text)}
+
+    def show(self, tree: Tree, words: Collection[str] = ()) -> Any:
+        """As JSON data, masked. `words` are the declaration's own, which stay even if a secret spells one."""
+        if isinstance(tree, Secret):
+            return MASK
+        tree = contents(tree)
+        if isinstance(tree, dict):
+            return keyed((self.show(key, words), self.show(item, words)) for key, item in tree.items())
+        if isinstance(tree, list | tuple):
+            return [self.show(item, words) for item in tree]
+        data = plain(tree)
+        if not self or not _is_leaf(tree) or data in words:
             return data
-        if isinstance(data, dict):
-            return {self.text(key): self.data(item) for key, item in data.items()}
-        if isinstance(data, list):
-            return [self.data(item) for item in data]
         masked = self.text(str(data))
         return data if masked == str(data) else masked
 
+    def _merged(self, text: str) -> list[Span]:
+        merged: list[Span] = []
+        for start, end in sorted(self._spans(text, self._in_part)) if self else ():
+            if merged and start < merged[-1][1]:
+                merged[-1] = merged[-1][0], max(end, merged[-1][1])
+            else:
+                merged.append((start, end))
+        return merged
 
-def _spellings(secret: str) -> str:
-    letters = [c for c in secret if c.isalnum()]
-    if len(letters) < 4:
-        # So short a value is part of many innocent words and numbers.
-        return rf"(?<!\w){re.escape(secret)}(?!\w)"
-    # Errors often quote a value, which escapes its line breaks and accents.
-    quoted = "|".join(map(re.escape, {secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]}))
-    return quoted if len(letters) > 64 else quoted + "|" + r"[\W_]{0,3}".join(letters)
+    def _spans(self, text: str, in_part: bool) -> Iterator[Span]:
+        if self._base:
+            yield from self._base._spans(text, in_part)
+        for token in _TOKEN_START.finditer(text) if self._short else ():
+            for length, secrets in self._short.items():
+                start, end = token.start(), token.start() + length
+                if text[start:end].casefold() in secrets and _TOKEN_END.match(text, end):
+                    yield start, end
+        if self._long:
+            yield from (self._parts if in_part else self._wholes).spans(text)
+
+    @cached_property
+    def _short(self) -> dict[int, set[str]]:
+        found: dict[int, set[str]] = {}
+        for secret in self._secrets:
+            if not is_distinct(secret):
+                found.setdefault(len(secret.strip()), set()).add(secret.strip().casefold())
+        return found
+
+    @cached_property
+    def _long(self) -> set[str]:
+        return {compact for compact in map(_compact, self._secrets) if len(compact) >= DISTINCT}
+
+    @cached_property
+    def _wholes(self) -> "_Index":
+        return _Index(self._long, lambda length: min(length, 32))
+
+    @cached_property
+    def _parts(self) -> "_Index":
+        return _Index(self._long, lambda length: min(max(length // 2 + 1, DISTINCT), 16))
+
+
+def _is_leaf(tree: Tree) -> bool:
+    return not isinstance(tree, Secret) and not isinstance(contents(tree), bool | dict | list | tuple | None)
+
+
+class _Index:
+    """Overlapping pieces of the secrets, so that each place in a text takes a few look-ups however many there are."""
+
+    def __init__(self, secrets: set[str], width_for: Callable[[int], int]) -> None:
+        stride = 1 + sum(map(len, secrets)) // _PIECES
+        self._pieces: set[str] = set()
+        # By a piece's first characters: the widths to try.
+        self._widths: dict[str, tuple[int, ...]] = {}
+        for secret in secrets:
+            width = width_for(len(secret))
+            for start in (*range(0, len(secret) - width, min(stride, width - 1)), len(secret) - width):
+                self._pieces.add(piece := secret[start : start + width])
+                if width not in (known := self._widths.get(piece[:DISTINCT], ())):
+                    self._widths[piece[:DISTINCT]] = (*known, width)
+
+    def spans(self, text: str) -> list[Span]:
+        compact, widths, pieces = _compact(text), self._widths, self._pieces
+        hits = [
+            (start, start + width)
+            for start in range(len(compact) - DISTINCT + 1)
+            for width in widths.get(compact[start : start + DISTINCT], ())
+            if compact[start : start + width] in pieces and start + width <= len(compact)
+        ]
+        if not hits:
+            return []
+        places = [index for index, character in enumerate(text) for _ in _compact(character)]
+        return [(places[start], places[end - 1] + 1) for start, end in hits]
 
 
 def clip(text: str, limit: int = MAX_TEXT) -> str:
-    """Text that is short enough to store, and valid UTF-8. Mask first: a cut secret is no longer recognised."""
+    """Text that is short enough to store, and valid UTF-8. Mask first: a cut secret may no longer be recognised."""
     cut = text if len(text) <= limit else text[: limit - 1] + "…"
     return cut.encode(errors="replace").decode()

@@ -17,6 +17,8 @@ PAUSES = "Pauses"
 STEP_FAILURES = "StepFailures"
 UNDO_FAILURES = "UndoFailures"
 REVERT_FAILURES = "RevertFailures"
+# For how long Lambda has been refusing to invoke a run's next function.
+DELAY = "CallDelaySeconds"
 TAKEOVERS = "Takeovers"
 DRIFT = "Drift"
 UNSENDABLE = "UnsendableMessages"

@@ -1,60 +1,95 @@
 """What a template says about its workflows, so that a deploy can be checked without running the app's code."""
 
-from dataclasses import dataclass
-from typing import Self
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import NODEFAULT, Struct
 
 from amends.core.call import Call
-from amends.core.saga.arguments import needs_value
+from amends.core.context import Context
 from amends.core.saga.declaration import Saga
-from amends.core.saga.steps import BaseStep, Step
-from amends.core.sketch import sketch
+from amends.core.saga.steps import BaseStep, Step, WaitForSignal
+from amends.core.shapes import constant_default
+from amends.core.sketch import sketch, type_of
 from amends.core.workflow import Workflow
 
 # The start of each construct's key in a template's Metadata.
 METADATA_KEY = "Amends:"
 
+# Each parameter's name and the sketch of its type, which is empty if it has no annotation.
+Parameters = dict[str, str]
+
 
 class StepOutline(Struct, omit_defaults=True):
     name: str
+    type: str = BaseStep.type
     has_undo: bool = False
+    lasting: bool | None = None
     renamed_from: list[str] = []
-    # Each parameter's name and the sketch of its type: of the step and its condition, and of the undo.
-    takes: dict[str, str] = {}
-    undo_takes: dict[str, str] = {}
+    result: str = '"any"'
+    when: Parameters | None = None
+    takes: Parameters = {}
+    takes_context: bool = False
+    undo_takes: Parameters = {}
+    undo_reads_result: bool = False
 
     @classmethod
     def of(cls, step: BaseStep) -> Self:
-        undo = step.undo if isinstance(step, Step) else None
-        # A condition is mostly there to skip the step when a value is missing.
-        takes, undo_takes = (_taken(call, or_none=bool(step.when)) for call in (step.action, undo))
-        return cls(step.name, step.has_undo, list(step.renamed_from), _taken(step.when) | takes, undo_takes)
+        return cls(
+            step.name,
+            step.type,
+            step.has_undo,
+            step.lasting,
+            list(step.renamed_from),
+            sketch(step.result_type),
+            _taken(step.when) if step.when else None,
+            _taken(step.action),
+            bool(step.action and step.action.contexts),
+            _taken(step.undo),
+            bool(step.undo and _may_read_result(step.undo)),
+        )
+
+    def stand_in(self, typed: bool) -> BaseStep:
+        def function(parameters: Parameters, context: bool = False) -> Callable[..., Any]:
+            return _function(self.name, parameters if typed else {}, context)
+
+        when = None if self.when is None else function(self.when)
+        common: dict[str, Any] = {"when": when, "renamed_from": self.renamed_from}
+        step: BaseStep
+        if self.type == WaitForSignal.type:
+            step = WaitForSignal(self.name, timeout=1, **common)
+        else:
+            undo = function(self.undo_takes, self.undo_reads_result) if self.has_undo else None
+            step = Step(function(self.takes, self.takes_context), undo=undo, lasting=self.lasting, **common)
+        step.type, step.result_type = self.type, type_of(self.result)
+        return step
 
 
 class Outline(Struct, omit_defaults=True):
     kind: str
+    # The fields that have no constant default.
     required: list[str] = []
     steps: list[StepOutline] = []
     # What each lease target is bound to. That is known only after the construct, so it is read from the template.
     targets: dict[str, str] = {}
+    # None in a template of version 0.1, which says too little of types to try values against them.
+    input: str | None = None
 
     @classmethod
     def of(cls, workflow: Workflow) -> Self:
         steps = workflow.steps.values() if isinstance(workflow, Saga) else ()
-        return cls(
-            workflow.kind,
-            [name for name, field in workflow.fields.items() if needs_value(field) and name not in workflow.defaults],
-            [StepOutline.of(step) for step in steps],
-        )
+        required = [name for name, field in workflow.fields.items() if constant_default(field) is NODEFAULT]
+        return cls(workflow.kind, required, [StepOutline.of(step) for step in steps], input=sketch(workflow.input))
 
-    def saga(self) -> Saga:
-        """A saga of the same shape whose steps do nothing, for the rules that fit a run to a declaration."""
-        steps = [
-            Step(_nothing, name=step.name, undo=_nothing if step.has_undo else None, renamed_from=step.renamed_from)
-            for step in self.steps
-        ]
-        return Saga("outline", input=_NoInput, steps=steps)
+    def stand_in(self) -> Workflow:
+        """A workflow of the same shape and types whose functions do nothing, for the rules that judge a run."""
+        input = type_of(self.input) if self.input else Struct
+        if not self.steps:
+            return Workflow("outline", input=input)
+        return Saga("outline", input=input, steps=[step.stand_in(bool(self.input)) for step in self.steps])
 
 
 class Manifest(Struct):
@@ -64,19 +99,28 @@ class Manifest(Struct):
     workflows: dict[str, Outline]
 
 
-def _taken(call: Call | None, *, or_none: bool = False) -> dict[str, str]:
-    if call is None:
-        return {}
-    return {
-        name: sketch(declared if name in call.function.__annotations__ and not or_none else declared | None)
-        for name, declared in call.parameters.items()
-    }
+def _taken(call: Call | None) -> Parameters:
+    parameters = call.parameters.items() if call else ()
+    return {name: sketch(declared) if call and name in call.annotated else "" for name, declared in parameters}
 
 
-@dataclass
-class _NoInput:
-    pass
+def _may_read_result(undo: Call) -> bool:
+    """False only if its source shows that all it does with its context is to read other attributes."""
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(undo.function)))))
+    except (OSError, SyntaxError):
+        return bool(undo.contexts)
+    harmless = {id(node.value) for node in nodes if isinstance(node, ast.Attribute) and node.attr != "result"}
+    return any(isinstance(node, ast.Name) and node.id in undo.contexts and id(node) not in harmless for node in nodes)
 
 
-def _nothing() -> None:
-    pass
+def _function(name: str, parameters: Parameters, context: bool) -> Callable[..., Any]:
+    def function() -> None:
+        pass
+
+    hints = {key: type_of(sketched) for key, sketched in parameters.items() if sketched}
+    hints |= {"_context": Context} if context else {}
+    signature = [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY) for key in parameters | hints]
+    vars(function)["__signature__"] = inspect.Signature(signature)
+    function.__name__, function.__annotations__ = name, hints
+    return function

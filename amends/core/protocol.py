@@ -5,11 +5,31 @@ from typing import Any
 
 from msgspec import Struct, field
 
+# The version of the definition's builder, which is part of every definition's hash. An execution falls through to Done
+# on a route that it does not know, so raise this with any change of states, routes or errors: old ones then hand over.
+BUILDER = 2
+
 # Where Settle may send an execution, besides a step or an undo.
 WAIT = "Wait"
 DONE = "Done"
 SETTLE = "Settle"
 FINISH = "Finish"
+
+
+# Lambda gives these in place of invoking a function, which has therefore certainly not run. Some pass by themselves,
+# and the others once someone has mended the function's key, network or code.
+NOT_INVOKED = tuple(
+    f"Lambda.{name}Exception"
+    for name in (
+        *("TooManyRequests", "ResourceNotReady", "ENINotReady", "ResourceConflict", "EC2Throttled"),
+        *("SnapStartNotReady", "CodeArtifactUserPending", "CodeArtifactUserDeleted", "CodeArtifactUserFailed"),
+        *("ENILimitReached", "SubnetIPAddressLimitReached", "EC2AccessDenied", "EC2Unexpected"),
+        *("InvalidSubnetID", "InvalidSecurityGroupID", "InvalidZipFile", "InvalidRuntime", "ResourceNotFound"),
+        *("KMSAccessDenied", "KMSDisabled", "KMSInvalidState", "KMSNotFound"),
+        *("EFSMountConnectivity", "EFSMountFailure", "EFSMountTimeout"),
+    )
+)
+THROTTLED = NOT_INVOKED[0]
 
 
 def step_state(name: str) -> str:

@@ -2,21 +2,38 @@
 
 import json
 import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
-from typing import Any, NoReturn, TypeVar, get_type_hints
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 from msgspec import inspect as shapes
 
 from amends.core import spelling
+from amends.core.conversion import MAX_DEPTH, assemble, capture, initialise
+from amends.core.encoding import Secret, same
 from amends.core.errors import Invalid, Malformed
-from amends.core.masking import Masker, clip, conceal
-from amends.core.shapes import RECORDS, SEQUENCES, member_for, shape_of, unwrap
+from amends.core.masking import MASK, Masker, clip, traces_of
+from amends.core.shapes import (
+    CHOICES,
+    RECORDS,
+    RecordType,
+    choices,
+    computed,
+    hints,
+    item_types,
+    member_for,
+    named,
+    shape_of,
+    unwrap,
+    vocabulary,
+)
 
 T = TypeVar("T")
 
-MAX_DEPTH = 32
 _MAX_PROBLEMS = 10
+_OURS = ("must ", "is ", "has ")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -24,7 +41,7 @@ def parse_json(body: bytes) -> Any:
     """Parse strictly, with exact decimals."""
     try:
         data = json.loads(body, parse_float=Decimal, parse_constant=_no_constant, object_pairs_hook=_no_repeats)
-        check_depth(data)
+        _check_depth(data)
     except RecursionError:
         raise Malformed(f"The JSON is nested more than {MAX_DEPTH} levels deep.") from None
     except UnicodeError:
@@ -47,154 +64,195 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def check_depth(data: Any, depth: int = 0) -> None:
+def _check_depth(data: Any, depth: int = 0) -> None:
     """Raise RecursionError for data nested too deeply, and UnicodeError for half a surrogate pair."""
     if isinstance(data, str):
         data.encode()
     elif isinstance(data, dict | list):
         if depth >= MAX_DEPTH:
-            raise RecursionError(f"it is nested more than {MAX_DEPTH} levels deep")
+            raise RecursionError
         for item in (*data, *data.values()) if isinstance(data, dict) else data:
-            check_depth(item, depth + 1)
+            _check_depth(item, depth + 1)
 
 
-def read(declared: type[T], data: Any, *, over: dict[str, Any] | None = None, where: str = "") -> T:
-    """Validate `data` as `declared`. With `over`, `data` is a patch to those stored fields."""
-    reader = _Reader()
-    tidy = reader.value(shape_of(declared), data, where, partial=over is not None)
-    if not reader.problems:
-        try:
-            return msgspec.convert(tidy if over is None else over | tidy, declared)
-        except msgspec.ValidationError as error:
-            cause, _, path = str(error).partition(" - at `$")
-            path = (where + path.rstrip("`")).lstrip(".")
-            reader.problems.append(f"{path}: {cause}" if path else cause)
-    masker = Masker(secret for source in (data, tidy, over) for secret in conceal(declared, source)[1])
-    raise Invalid("; ".join(clip(masker.text(problem), 500) for problem in reader.problems[:_MAX_PROBLEMS]))
+def read(declared: type[T], data: Any, *, where: str = "") -> T:
+    """Validate `data` as `declared`."""
+    reader = Reader(declared)
+    value: T = reader.typed(declared, data, where)
+    reader.finish()
+    return value
 
 
-def differences(declared: Any, before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    """The fields of `after` that differ as typed values, to which 100 and 100.00 are one."""
-    hints = get_type_hints(declared)
-
-    def same(name: str) -> bool:
-        try:
-            old, new = (msgspec.convert(data[name], hints.get(name, Any)) for data in (before, after))
-        except (KeyError, msgspec.ValidationError):
-            return False
-        return bool(old == new)
-
-    return [name for name in after if before.get(name, ...) != after[name] and not same(name)]
-
-
-class _Reader:
+class Reader:
     """Brings each value to the one spelling that msgspec accepts. Wrong types are left for msgspec to name."""
 
-    def __init__(self) -> None:
-        self.problems: list[str] = []
+    def __init__(self, declared: Any) -> None:
+        # Each as our own words, and then text that may quote a value.
+        self.problems: list[tuple[str, str]] = []
+        self.secrets: list[Any] = []
+        self._words = vocabulary(shape_of(declared))
 
-    def value(self, shape: shapes.Type, data: Any, path: str, partial: bool = False) -> Any:
-        bare, keywords, optional = unwrap(shape)
-        if optional and (data is None or (isinstance(data, str) and not data.strip())):
-            if data is not None and keywords.get("x-not-blank"):
-                self.problems.append(f"{path} must not be blank")
+    def refuse(self, problem: str, quoting: str = "") -> None:
+        self.problems.append((problem, quoting))
+
+    def finish(self) -> None:
+        if not self.problems:
+            return
+        traces = {trace for secret in self.secrets for trace in traces_of(secret) if trace not in self._words}
+        masker = Masker(traces, in_part=True)
+        texts = (clip(ours + masker.text(quoting), 500) for ours, quoting in self.problems[:_MAX_PROBLEMS])
+        raise Invalid("; ".join(texts))
+
+    def typed(self, declared: Any, data: Any, path: str, secret: bool = False) -> Any:
+        known = len(self.problems)
+        return self._converted(self._tidy(shape_of(declared), data, path, secret), declared, path, known)
+
+    def _converted(self, tidy: Any, declared: Any, path: str, known: int) -> Any:
+        try:
+            return msgspec.convert(tidy, declared) if len(self.problems) == known else None
+        except msgspec.ValidationError as error:
+            cause, _, place = str(error).replace("`key` in ", "").partition(" - at `$")
+            place = (path + place.rstrip("`")).lstrip(".")
+            self.refuse(f"{place}: " if place else "", cause)
             return None
+
+    def fields(
+        self, shape: RecordType, data: dict[str, Any], path: str, secret: bool = False
+    ) -> Iterator[tuple[str, Any, str]]:
+        """Each given field under its declared name, with its value and its path."""
+        prefix, exact, seen = f"{path}." if path else "", named(shape), set()
+        for key, item in data.items():
+            if key == getattr(shape, "tag_field", None) or len(self.problems) >= _MAX_PROBLEMS:
+                continue
+            folded = "" if key in exact else spelling.fold(str(key)[:200])
+            name = key if key in exact else next((name for name in exact if spelling.fold(name) == folded), None)
+            if name is None:
+                listed = ", ".join(name for name in exact if name not in computed(shape)) or "none"
+                self.refuse(f"unknown field '{prefix}{MASK if secret else str(key)[:100]}' (known: {listed})")
+            elif name in seen:
+                self.refuse(f"{prefix}{name} is given twice")
+            else:
+                seen.add(name)
+                yield name, item, prefix + name
+
+    def _tidy(self, shape: shapes.Type, data: Any, path: str, secret: bool) -> Any:
+        bare, keywords, optional = unwrap(shape)
+        secret = secret or bool(keywords.get("writeOnly"))
         if isinstance(bare, shapes.UnionType) and (member := member_for(bare, data)):
-            return self.value(member, data, path)
-        if isinstance(bare, shapes.StructType) and isinstance(data, dict) and bare.tag_field in data:
-            rest = {key: item for key, item in data.items() if key != bare.tag_field}
-            return {bare.tag_field: data[bare.tag_field]} | self._record(bare.fields, rest, path, partial)
-        if isinstance(bare, shapes.TupleType | shapes.NamedTupleType) and isinstance(data, list):
-            types = bare.item_types if isinstance(bare, shapes.TupleType) else [field.type for field in bare.fields]
-            items = enumerate(zip(types, data, strict=False))
-            return [self.value(type, item, f"{path}[{index}]") for index, (type, item) in items] + data[len(types) :]
+            return None if optional and _is_blank(data, member) else self._tidy(member, data, path, secret)
+        if optional and (data is None or _is_blank(data, shape)):
+            if data is not None and keywords.get("x-not-blank"):
+                self.refuse(f"{path} must not be blank")
+            return None
         if isinstance(bare, RECORDS):
             if isinstance(data, dict):
-                return self._record(bare.fields, data, path, partial)
-            self.problems.append(f"{path or 'The body'} must be a JSON object")
+                return self._record(bare, data, path, secret)
+            self.refuse(f"{path or 'The body'} must be a JSON object")
             return None
-        if isinstance(bare, SEQUENCES) and isinstance(data, list):
-            return [self.value(bare.item_type, item, f"{path}[{index}]") for index, item in enumerate(data)]
+        if isinstance(data, list) and (types := item_types(bare, len(data))) is not None:
+            items = enumerate(zip(types, data, strict=True))
+            return [self._tidy(type, item, f"{path}[{index}]", secret) for index, (type, item) in items]
         if isinstance(bare, shapes.DictType) and isinstance(data, dict):
-            return {key: self.value(bare.value_type, item, f"{path}.{key}") for key, item in data.items()}
+            return self._mapping(bare, data, path, secret)
         try:
-            return _scalar(bare, keywords, data)
+            tidy = _scalar(bare, keywords, data, secret)
         except ValueError as error:
-            self.problems.append(f"{path} {error}")
-            return data
-
-    def _record(self, fields: tuple[shapes.Field, ...], data: dict[str, Any], path: str, partial: bool) -> Any:
-        prefix = f"{path}." if path else ""
-        exact = {field.encode_name: field for field in fields}
-        known = {spelling.fold(name): field for name, field in exact.items()}
-        tidy: dict[str, Any] = {}
-        for key, item in data.items():
-            field = exact.get(key) or known.get(spelling.fold(key[:200]))
-            if field is None:
-                self.problems.append(f"unknown field '{prefix}{key[:100]}' (known: {', '.join(exact) or 'none'})")
-            elif field.encode_name in tidy:
-                self.problems.append(f"{prefix}{field.encode_name} is given twice")
-            else:
-                tidy[field.encode_name] = self.value(field.type, item, prefix + field.encode_name)
-            if len(self.problems) >= _MAX_PROBLEMS:
-                return tidy
-        if not partial:
-            # msgspec leaves a dataclass's defaults unset, and so unstored: a deploy could change them under a run.
-            defaults = {name: f.default for name, f in exact.items() if f.default is not msgspec.NODEFAULT}
-            tidy = msgspec.to_builtins({name: v for name, v in defaults.items() if v is not msgspec.UNSET}) | tidy
-            self.problems += [
-                f"{prefix}{name} is required" for name, f in exact.items() if f.required and name not in tidy
-            ]
+            tidy = data
+            # Ours say what is allowed. Python's own, such as for a date, quote what was given.
+            self.refuse(*((f"{path} {error}",) if str(error).startswith(_OURS) else (f"{path} ", str(error))))
+        if secret:
+            with suppress(TypeError, ValueError):
+                self.secrets.append(Secret(capture([data, tidy])))
         return tidy
 
+    def _mapping(self, shape: shapes.DictType, data: dict[str, Any], path: str, secret: bool) -> Any:
+        hidden, tidy = secret or unwrap(shape.key_type)[1].get("writeOnly"), {}
+        for text, item in data.items():
+            place = f"{path}.{MASK if hidden else str(text)[:100]}"
+            key = self._tidy(shape.key_type, text, f"the key {place}", secret)
+            if key in tidy:
+                self.refuse(f"{place} is given twice")
+            tidy[key] = self._tidy(shape.value_type, item, place, secret)
+        return tidy
 
-def _scalar(shape: shapes.Type, keywords: dict[str, Any], data: Any) -> Any:
+    def _record(self, shape: RecordType, data: dict[str, Any], path: str, secret: bool) -> Any:
+        known, exact, own, prefix = len(self.problems), named(shape), computed(shape), f"{path}." if path else ""
+        given = self.fields(shape, data, path, secret)
+        tidy = {name: self._tidy(exact[name].type, item, place, secret) for name, item, place in given}
+        for name, field in exact.items():
+            if field.required and name not in tidy and name not in own:
+                self.refuse(f"{prefix}{name} is required")
+        if not own:
+            return {key: data[key] for key in [getattr(shape, "tag_field", None)] if key in data} | tidy
+        # msgspec would demand the fields that are computed.
+        values = {name: self._converted(item, hints(shape)[name], prefix + name, known) for name, item in tidy.items()}
+        if len(self.problems) > known:
+            return None
+        sent = {name: capture(values.pop(name)) for name in own if name in values}
+        try:
+            record = initialise(assemble(shape, values))
+        except (TypeError, ValueError) as error:
+            self.refuse(f"{path}: " if path else "", str(error))
+            return None
+        for name, value in sent.items():
+            if not same(value, capture(getattr(record, exact[name].name, None))):
+                self.refuse(f"{prefix}{name} is computed, so leave it out")
+        return record
+
+
+def _is_blank(data: Any, shape: shapes.Type) -> bool:
+    """Whether this is a form's way to say "none". To a plain `str`, an empty text is a value."""
+    bare, keywords, _ = unwrap(shape)
+    is_plain = isinstance(bare, shapes.StrType) and not (keywords.get("x-trimmed") or keywords.get("format") == "email")
+    is_value = is_plain or isinstance(bare, shapes.BytesType) or data in choices(bare)
+    return isinstance(data, str) and not data.strip() and not is_value
+
+
+def _scalar(shape: shapes.Type, keywords: dict[str, Any], data: Any, secret: bool) -> Any:
+    if secret and data == MASK:
+        raise ValueError(f"is the mask {MASK}, where a sensitive value belongs. Send the real value")
     if isinstance(shape, shapes.DecimalType | shapes.IntType | shapes.FloatType):
         return _number(shape, keywords, data)
     if keywords.get("x-verbatim"):
         return data
     if not isinstance(data, str):
-        return _untyped(data)
+        return as_json(data)
     if keywords.get("format") == "email":
         return spelling.address(data)
     match shape:
-        case shapes.StrType():
+        case shapes.StrType() if keywords.get("x-trimmed"):
+            tidy = unicodedata.normalize("NFC", data).strip()
             # A password's spaces and accents are part of it.
-            return data if keywords.get("writeOnly") else unicodedata.normalize("NFC", data).strip()
+            return data if secret and tidy else tidy
         case shapes.BoolType():
-            return _TRUTH.get(spelling.fold(data[:20]), data)
+            return _TRUTH[spelling.choice(data, list(_TRUTH))]
         case shapes.DateType():
             return spelling.day(data)
         case shapes.DateTimeType():
             return spelling.moment(data)
-        case shapes.EnumType():
-            return _choice(data, [member.value for member in shape.cls])
-        case shapes.LiteralType():
-            return _choice(data, list(shape.values))
-    return data
+    return spelling.choice(data, choices(shape)) if isinstance(shape, CHOICES) else data
 
 
 def _number(shape: shapes.Type, keywords: dict[str, Any], data: Any) -> Decimal | int | float:
     if isinstance(data, bool) or not isinstance(data, str | int | float | Decimal):
         raise ValueError("must be a number")
+    if isinstance(shape, shapes.FloatType):
+        return spelling.real(data)
     whole = isinstance(shape, shapes.IntType)
     number = spelling.number(data, whole=whole, currency=keywords.get("x-currency", ""))
     if "x-minimum" in keywords and number < keywords["x-minimum"]:
         raise ValueError(f"must be at least {keywords['x-minimum']}")
-    return int(number) if whole else float(number) if isinstance(shape, shapes.FloatType) else number
+    return int(number) if whole else number
 
 
-def _choice(text: str, allowed: list[Any]) -> Any:
-    matches = [text] if text in allowed else [v for v in allowed if spelling.fold(str(v)) == spelling.fold(text[:200])]
-    if len(matches) != 1:
-        raise ValueError(f"must be one of {', '.join(map(str, allowed))}")
-    return matches[0]
-
-
-def _untyped(data: Any) -> Any:
-    """Where nothing asks for a Decimal, a JSON number stays a number."""
+def as_json(data: Any) -> Any:
+    """Where nothing asks for a Decimal, a JSON number is a float, unless that would round it."""
     if isinstance(data, dict):
-        return {key: _untyped(item) for key, item in data.items()}
+        return {key: as_json(item) for key, item in data.items()}
     if isinstance(data, list):
-        return [_untyped(item) for item in data]
-    return float(spelling.number(data)) if isinstance(data, Decimal) else data
+        return [as_json(item) for item in data]
+    if isinstance(data, Decimal):
+        with suppress(ValueError):
+            return spelling.real(data)
+        return spelling.number(data)
+    return data

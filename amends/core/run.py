@@ -1,6 +1,7 @@
 """The stored record of a run: what all kinds share.
 
-Fields at their default are not stored, so a default is part of the format and must not change within it.
+Fields at their default are not stored, so a default is part of the format and must not change within it. A record is
+stamped with the lowest format that holds it, since older code drops the fields that it does not know.
 """
 
 from datetime import UTC, datetime
@@ -8,9 +9,10 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from amends.core.values import Value
+from amends.core.values import Value, is_tagged
 
-FORMAT = 1
+# The newest format that this code reads.
+FORMAT = 2
 SYSTEM = "amends"
 PAUSED = frozenset({"PENDING_FIX", "ROLLBACK_PENDING_FIX", "REVERT_PENDING_FIX"})
 
@@ -104,6 +106,12 @@ class Run(Record, kw_only=True):
     # Random marks of the latest writes, newest last. The last one is the record's version.
     stamps: list[str] = []
     due: int | None = None
+    # Format 2. Lists of secrets that no value of the run marks: those that it once held, and those of its parent.
+    secrets: list[Value] = []
+
+    @property
+    def format(self) -> int:
+        return 2 if self.secrets or is_tagged(self.input) or is_tagged(self.original) else 1
 
     @property
     def seq(self) -> int:

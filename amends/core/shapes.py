@@ -1,18 +1,54 @@
 """What a declared type looks like, for the code that walks data beside it."""
 
+import dataclasses
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cache, wraps
+from typing import Any, NotRequired, Required, TypeVar, get_args, get_origin, get_type_hints
+from uuid import UUID
 
+from msgspec import NODEFAULT, UNSET
 from msgspec import inspect as shapes
 
+S = TypeVar("S", bound=shapes.Type)
+T = TypeVar("T")
+
+RecordType = shapes.DataclassType | shapes.StructType | shapes.TypedDictType
 RECORDS = (shapes.DataclassType, shapes.StructType, shapes.TypedDictType)
 SEQUENCES = (shapes.ListType, shapes.SetType, shapes.FrozenSetType, shapes.VarTupleType)
+CHOICES = (shapes.EnumType, shapes.LiteralType)
+# The types that JSON holds as text.
+TEXTUAL: dict[type, type] = {
+    shapes.DecimalType: Decimal,
+    shapes.DateType: date,
+    shapes.DateTimeType: datetime,
+    shapes.TimeType: time,
+    shapes.TimeDeltaType: timedelta,
+    shapes.UUIDType: UUID,
+    shapes.BytesType: bytes,
+    shapes.ByteArrayType: bytearray,
+}
+SCALARS = TEXTUAL | {shapes.BoolType: bool, shapes.IntType: int, shapes.FloatType: float, shapes.StrType: str}
 
 
 shape_of: Callable[[Any], shapes.Type] = cache(shapes.type_info)
 
 
+def _once(function: Callable[[S], T]) -> Callable[[S], T]:
+    """These are asked for each item of a long list, and a shape cannot be hashed."""
+    known: dict[int, tuple[S, T]] = {}
+
+    @wraps(function)
+    def remembering(shape: S) -> T:
+        if id(shape) not in known:
+            known[id(shape)] = shape, function(shape)
+        return known[id(shape)][1]
+
+    return remembering
+
+
+@_once
 def unwrap(shape: shapes.Type) -> tuple[shapes.Type, dict[str, Any], bool]:
     """The bare type, the schema keywords that were put on it, and whether it may be None."""
     if isinstance(shape, shapes.Metadata):
@@ -30,23 +66,43 @@ def unwrap(shape: shapes.Type) -> tuple[shapes.Type, dict[str, Any], bool]:
 
 def member_for(union: shapes.UnionType, data: Any) -> shapes.Type | None:
     """The member that `data` is meant as. msgspec allows one for each kind of JSON value, or tagged structs."""
-    kinds: tuple[type | tuple[type, ...], ...]
+    wanted: list[Any] = [kind for kind, scalar in SCALARS.items() if type(data) is scalar]
     if isinstance(data, dict):
-        kinds = (RECORDS, shapes.DictType)
-    elif isinstance(data, list):
-        kinds = (SEQUENCES, shapes.TupleType, shapes.NamedTupleType)
+        wanted = [RECORDS, shapes.DictType]
+    elif isinstance(data, list | tuple):
+        wanted = [SEQUENCES, shapes.TupleType, shapes.NamedTupleType]
+    elif type(data) in (int, float, Decimal):
+        wanted += [CHOICES, shapes.DecimalType, shapes.FloatType, shapes.IntType]
     elif isinstance(data, str):
-        kinds = (shapes.StrType, shapes.DecimalType, shapes.DateType, shapes.DateTimeType)
-    else:
-        kinds = () if isinstance(data, bool) else (shapes.DecimalType,)
-    for member in union.types:
-        bare = unwrap(member)[0]
-        tag_field = getattr(bare, "tag_field", None)
-        if isinstance(bare, kinds) and (not tag_field or data.get(tag_field) == getattr(bare, "tag", None)):
-            return member
+        wanted += [CHOICES, *TEXTUAL]
+    for kinds in wanted:
+        for member in union.types:
+            bare = unwrap(member)[0]
+            if not isinstance(bare, kinds) or (kinds is CHOICES and type(data) not in map(type, choices(bare))):
+                continue
+            if not (tag_field := getattr(bare, "tag_field", None)) or data.get(tag_field) == bare.tag:
+                return member
     return None
 
 
+def choices(shape: shapes.Type) -> list[Any]:
+    if isinstance(shape, shapes.EnumType):
+        return [member.value for member in shape.cls]
+    return list(shape.values) if isinstance(shape, shapes.LiteralType) else []
+
+
+def item_types(shape: shapes.Type, count: int) -> list[shapes.Type] | None:
+    """The type of each of `count` items, or None if the shape is no sequence, or one of another length."""
+    if isinstance(shape, SEQUENCES):
+        return [shape.item_type] * count
+    if isinstance(shape, shapes.TupleType):
+        return list(shape.item_types) if count == len(shape.item_types) else None
+    if isinstance(shape, shapes.NamedTupleType) and sum(f.required for f in shape.fields) <= count <= len(shape.fields):
+        return [field.type for field in shape.fields[:count]]
+    return None
+
+
+@_once
 def parts(shape: shapes.Type) -> list[shapes.Type]:
     """The shape and every shape inside it, once each."""
     found: dict[int, shapes.Type] = {}
@@ -57,14 +113,65 @@ def parts(shape: shapes.Type) -> list[shapes.Type]:
             found[id(part)] = part
             pending += [field.type for field in getattr(part, "fields", ())]
             pending += [*getattr(part, "types", ()), *getattr(part, "item_types", ())]
-            pending += [getattr(part, name) for name in ("type", "item_type", "value_type") if hasattr(part, name)]
+            inner = ("type", "item_type", "key_type", "value_type")
+            pending += [getattr(part, name) for name in inner if hasattr(part, name)]
     return list(found.values())
 
 
+@_once
 def is_sensitive(shape: shapes.Type) -> bool:
     return any((getattr(part, "extra_json_schema", None) or {}).get("writeOnly") for part in parts(shape))
 
 
+@_once
+def vocabulary(shape: shapes.Type) -> frozenset[str]:
+    """The names of fields and the choices. The declaration says them aloud, so they are never secret."""
+    names = [field.encode_name for part in parts(shape) for field in getattr(part, "fields", ())]
+    return frozenset([*names, *(word for part in parts(shape) for word in choices(part) if isinstance(word, str))])
+
+
+@_once
+def named(shape: RecordType) -> dict[str, shapes.Field]:
+    return {field.encode_name: field for field in shape.fields}
+
+
 def fields_of(declared: Any) -> dict[str, shapes.Field]:
     shape = shape_of(declared)
-    return {field.encode_name: field for field in shape.fields} if isinstance(shape, RECORDS) else {}
+    return named(shape) if isinstance(shape, RECORDS) else {}
+
+
+def class_of(shape: Any) -> Any:
+    return get_origin(shape.cls) or shape.cls
+
+
+@_once
+def hints(shape: RecordType) -> dict[str, Any]:
+    """Each field's Python type, with those of a generic record filled in."""
+    cls = class_of(shape)
+    given = dict(zip(getattr(cls, "__parameters__", ()), get_args(shape.cls), strict=False))
+
+    def filled(hint: Any) -> Any:
+        if get_origin(hint) in (Required, NotRequired):
+            return filled(get_args(hint)[0])
+        if isinstance(hint, TypeVar):
+            return given.get(hint, Any)
+        unfilled = getattr(hint, "__parameters__", ()) if get_origin(hint) else ()
+        return hint[tuple(map(filled, unfilled))] if unfilled else hint
+
+    found = get_type_hints(cls, include_extras=True)
+    return {name: filled(found.get(field.name, Any)) for name, field in named(shape).items()}
+
+
+@_once
+def computed(shape: RecordType) -> frozenset[str]:
+    """The fields that the record makes for itself, and that a caller therefore does not send."""
+    cls = class_of(shape)
+    own = [field.name for field in dataclasses.fields(cls) if not field.init] if dataclasses.is_dataclass(cls) else []
+    return frozenset([*own, *(name for name, field in named(shape).items() if unwrap(field.type)[1].get("readOnly"))])
+
+
+def constant_default(field: shapes.Field) -> Any:
+    """NODEFAULT also for a factory such as uuid4, which would give each step another value."""
+    if field.default_factory in (list, dict, set, tuple, frozenset):
+        return field.default_factory()
+    return NODEFAULT if field.default is UNSET else field.default

@@ -1,10 +1,12 @@
 """Numbers, dates and addresses as people type them. Whatever could mean two things raises ValueError."""
 
 import calendar
+import math
 import re
 import unicodedata
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Any
 
 MAX_DIGITS = 38
 _PUNCTUATION = str.maketrans("−‐‑–—’٫٬", "-----'.'")
@@ -26,7 +28,36 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "", plain(name)).casefold()
 
 
-def number(value: str | int | float | Decimal, *, whole: bool = False, currency: str = "") -> Decimal:
+def choice(text: str, allowed: list[Any]) -> Any:
+    """Case does not count, nor how words are joined. A sign does: "A-" is not "A", nor "UTC 5" "UTC-5"."""
+    if text in allowed:
+        return text
+    typed = _spellings(text) if len(text) <= 200 else set()
+    matches = [value for value in allowed if typed & _spellings(str(value))]
+    if len(matches) != 1:
+        raise ValueError(f"must be one of {', '.join(map(str, allowed))}")
+    return matches[0]
+
+
+def _spellings(text: str) -> set[str]:
+    letter = r"[^\W\d_]"
+    joined = re.sub(rf"(?<={letter})(?:[\s_-]+(?={letter})|[\s_]+(?=\d))|(?<=\d)[\s_]+(?={letter})", " ", plain(text))
+    return {joined.lower(), re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", joined).lower()}
+
+
+def real(value: str | int | float | Decimal) -> float:
+    """The float that was meant, to however many digits it was printed."""
+    exact = _exact(value, False, "")
+    result = float(exact)
+    if not math.isfinite(result):
+        raise ValueError("is too large for a float")
+    digits = len(exact.as_tuple().digits)
+    if exact != Decimal(repr(result)) and (digits > 100 or exact != Decimal(format(result, f".{digits - 1}e"))):
+        raise ValueError("has more digits than a float holds; round it, or declare a Decimal")
+    return result
+
+
+def _exact(value: str | int | float | Decimal, whole: bool, currency: str) -> Decimal:
     if isinstance(value, str):
         if len(value) > 100:
             raise ValueError("is too long for a number")
@@ -34,6 +65,11 @@ def number(value: str | int | float | Decimal, *, whole: bool = False, currency:
     result = Decimal(str(value))
     if not result.is_finite():
         raise ValueError("must be a finite number")
+    return result
+
+
+def number(value: str | int | float | Decimal, *, whole: bool = False, currency: str = "") -> Decimal:
+    result = _exact(value, whole, currency)
     if len(result.as_tuple().digits) > MAX_DIGITS or abs(result.adjusted()) >= MAX_DIGITS:
         raise ValueError(f"has more than {MAX_DIGITS} digits")
     if whole and result != result.to_integral_value():
@@ -62,8 +98,14 @@ def _without_grouping(text: str, whole: bool, currency: str) -> str:
     return grouped[1].replace(grouped[2], "") + (f".{grouped[3]}" if grouped[3] else "")
 
 
+def _short(value: str, most: int) -> str:
+    if len(value.strip()) > most:
+        raise ValueError("is too long")
+    return value.strip()
+
+
 def day(value: str) -> date:
-    text = plain(value[:100]).lower()
+    text = plain(_short(value, 100)).lower()
     if re.fullmatch(r"\d{8}", text):
         return date.fromisoformat(text)
     parts = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
@@ -84,7 +126,7 @@ def day(value: str) -> date:
 
 
 def moment(value: str) -> datetime:
-    text = plain(value[:100]).upper().replace(" UTC", "Z")
+    text = plain(_short(value, 100)).upper().replace(" UTC", "Z")
     # fromisoformat alone would take 09.30 as a fraction of a second, and any character as the T.
     if not re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)? ?(Z|[+-]\d\d(:?\d\d)?)?)?", text):
         raise ValueError("must be a time, such as 2030-01-31T09:00:00Z")
@@ -93,7 +135,7 @@ def moment(value: str) -> datetime:
 
 def address(value: str) -> str:
     """The one spelling of a mail address, so that one person is never two."""
-    text = plain(value[:1000]).lower().removeprefix("mailto:")
+    text = plain(_short(value, 1000)).lower().removeprefix("mailto:")
     if named := re.fullmatch(r"[^<>@\r\n]*<([^<>]*)>", text):
         text = named[1].strip()
     local, _, domain = text.rpartition("@")

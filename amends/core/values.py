@@ -1,4 +1,7 @@
-"""Inputs and results as a run stores them: JSON text, or a reference when the text would bloat the record."""
+"""Inputs and results as a run stores them: JSON text, or a reference when the text would bloat the record.
+
+Either begins with "~" if the JSON has tags (see `encoding`). Format 1 knows only the plain form.
+"""
 
 import hashlib
 import json
@@ -7,28 +10,42 @@ from typing import Any, NewType
 
 import msgspec
 
+from amends.core import encoding
+from amends.core.conversion import interpret
+from amends.core.encoding import Tree, plain
 from amends.core.errors import TooLarge
-from amends.core.reading import check_depth
+from amends.core.shapes import shape_of
 
 Value = NewType("Value", str)
 
 INLINE_BYTES = 1024
 MAX_VALUE_BYTES = 256 * 1024
+_TAGGED = "~"
 
 
 def digest(text: str, length: int = 20) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
-def to_data(value: Any) -> Any:
-    """Plain JSON data. Raises TypeError, ValueError or RecursionError for anything that JSON cannot hold."""
-    data = json.loads(json.dumps(msgspec.to_builtins(value, str_keys=True), allow_nan=False))
-    check_depth(data)
-    return data
+def is_tagged(value: Value | None) -> bool:
+    return bool(value and value.startswith(_TAGGED))
+
+
+def _is_reference(value: Value) -> bool:
+    return value.removeprefix(_TAGGED).startswith("#")
+
+
+def may_mark_a_secret(value: Value) -> bool:
+    """Without fetching anything."""
+    return is_tagged(value) and (_is_reference(value) or encoding.SECRET_TAG in value)
 
 
 def size(value: Value | None) -> int:
-    return int(value.partition(":")[2]) if value and value.startswith("#") else len((value or "").encode())
+    return int(value.partition(":")[2]) if value and _is_reference(value) else len((value or "").encode())
+
+
+def _stored(text: str, length: int) -> str:
+    return text if len(text.encode()) <= INLINE_BYTES else f"#{digest(text, 32)}:{length}"
 
 
 class Values:
@@ -37,24 +54,56 @@ class Values:
     def __init__(self, fetch: Callable[[Value], str]) -> None:
         self._fetch = fetch
         self._fetched: dict[Value, str] = {}
+        self._trees: dict[tuple[Value, int], Tree] = {}
         self.added: dict[Value, str] = {}
 
-    def keep(self, data: Any, what: str = "The value") -> Value:
-        encoded = msgspec.json.encode(data)
+    def keep(self, tree: Tree, what: str = "The value", declared: Any = Any, *, relying: bool = False) -> Value:
+        """`tree` has been interpreted as `declared`. If `relying`, the tags that the type implies may be left out."""
+        encoded = msgspec.json.encode(plain(tree))
         if len(encoded) > MAX_VALUE_BYTES:
             raise TooLarge(
                 f"{what} is too large: {len(encoded):,} bytes of JSON, and the limit is {MAX_VALUE_BYTES:,}."
             )
-        text = encoded.decode()
-        if len(encoded) <= INLINE_BYTES:
-            return Value(text)
-        reference = Value(f"#{digest(text, 32)}:{len(encoded)}")
-        self.added[reference] = self._fetched[reference] = text
-        return reference
+        tagged = encoding.encode(tree)
+        needs_tags = f'{{"{encoding.SECRET_TAG}":' in tagged or any(
+            encoding.encode(_as_loaded(json.loads(encoded), type, like=tree)) != tagged
+            for type in ([declared] if relying else {declared, Any})
+        )
+        text = tagged if needs_tags else encoded.decode()
+        value = Value(_TAGGED * needs_tags + _stored(text, len(encoded)))
+        if _is_reference(value):
+            self.added[value] = self._fetched[value] = text
+        return value
 
-    def read(self, value: Value | None) -> Any:
+    def load(self, value: Value | None, declared: Any = Any) -> Tree:
+        """The tree, which is shared and so must not be changed."""
         if value is None:
             return None
-        if value.startswith("#") and value not in self._fetched:
-            self._fetched[value] = self._fetch(value)
-        return json.loads(self._fetched.get(value, value))
+        shape = shape_of(declared)
+        if (value, id(shape)) not in self._trees:
+            if _is_reference(value) and value not in self._fetched:
+                self._fetched[value] = self._fetch(value)
+            text = self._fetched.get(value, value.removeprefix(_TAGGED))
+            self._trees[value, id(shape)] = (
+                interpret(encoding.decode(text), shape, "tagged")
+                if is_tagged(value)
+                else interpret(json.loads(text), shape, "plain")
+            )
+        return self._trees[value, id(shape)]
+
+    def read(self, value: Value | None) -> Any:
+        """As plain JSON data."""
+        return plain(self.load(value))
+
+    def fingerprint(self, value: Value | None) -> str | None:
+        """The value as format 1 would have stored it, so that it compares with one that was."""
+        if not is_tagged(value):
+            return value
+        encoded = msgspec.json.encode(self.read(value))
+        return _stored(encoded.decode(), len(encoded))
+
+
+def _as_loaded(data: Any, declared: Any, *, like: Tree) -> Tree:
+    tree = interpret(data, shape_of(declared), "plain")
+    # An input is kept as its fields alone.
+    return tree.fields if isinstance(like, dict) and isinstance(tree, encoding.Instance) else tree

@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, ClassVar, get_type_hints
+from typing import Any, ClassVar
 
-import msgspec
 from msgspec import inspect as shapes
 
 from amends.core.errors import DeclarationError
+from amends.core.protocol import BUILDER
 from amends.core.run import Run
-from amends.core.shapes import RECORDS, fields_of, is_sensitive, parts, shape_of
-from amends.core.values import Value, to_data
+from amends.core.shapes import RECORDS, RecordType, hints, named, parts, shape_of
+from amends.core.values import Value, digest
 
 Duration = float | timedelta
 """A timedelta, or a number of seconds."""
@@ -53,37 +53,36 @@ class Workflow:
                 f"{name!r} is not a workflow name. Use 1 to 40 lower-case letters, digits, - and _, a letter first."
             )
         check_type(f"The input of '{name}'", input)
-        if not isinstance(shape_of(input), RECORDS):
+        if not isinstance(shape := shape_of(input), RECORDS):
             raise DeclarationError(f"The input of '{name}' is {input!r}. Give a dataclass.")
         self.name = name
         self.input = input
-        self.fields = fields_of(input)
+        self.shape: RecordType = shape
+        self.fields = named(shape)
         self.events = events
         self.module = _declaring_module()
 
-    @property
+    @cached_property
     def graph(self) -> str:
         """Changes whenever an execution of the earlier state machine could no longer drive a run safely."""
-        return self.kind
+        return digest(repr((BUILDER, self.kind, self._layout)), 8)
+
+    @property
+    def _layout(self) -> object:
+        """All of the declaration that its state machine depends on."""
+        return None
 
     @property
     def sends_mail(self) -> bool:
         return False
 
-    @cached_property
-    def defaults(self) -> dict[str, Any]:
-        fields = self.fields.items()
-        empty = {name: to_data(f.default_factory()) for name, f in fields if f.default_factory in (list, dict, set)}
-        return empty | {name: to_data(f.default) for name, f in fields if f.default is not msgspec.NODEFAULT}
-
-    @cached_property
+    @property
     def field_types(self) -> dict[str, Any]:
-        hints = get_type_hints(self.input)
-        return {name: hints.get(field.name, Any) for name, field in self.fields.items()}
+        return hints(self.shape)
 
-    def sensitive_values(self, run: Run) -> Iterable[tuple[Any, Value | None]]:
+    def values_of(self, run: Run) -> Iterable[tuple[Any, Value | None]]:
         """The run's values that may hold a secret, each with its type."""
-        return [(self.input, run.input), (self.input, run.original)] if is_sensitive(shape_of(self.input)) else []
+        return [(self.input, run.input), (self.input, run.original)]
 
 
 def _declaring_module() -> str:

@@ -6,9 +6,11 @@ from typing import Any
 
 import msgspec
 
+from amends.core.conversion import as_sent, capture
 from amends.core.errors import Conflict, Invalid, NeedsFix, NotFound
+from amends.core.masking import traces_of
 from amends.core.run import SYSTEM, Parent, Run
-from amends.core.saga import actions, flow
+from amends.core.saga import actions, arguments, flow
 from amends.core.saga.arguments import SagaChange
 from amends.core.saga.record import StepRecord
 from amends.core.saga.steps import AskApproval
@@ -21,9 +23,12 @@ def ask(change: SagaChange, step: StepRecord, declared: AskApproval, request: An
     # Started already, by an attempt whose end nobody saw: its request stands, whatever this one computed.
     if store.load(declared.approval, run.child_id(step)):
         return
-    sent = msgspec.to_builtins(request, builtin_types=(Decimal,))
+    sent, tree = msgspec.to_builtins(as_sent(request), builtin_types=(Decimal,), str_keys=True), capture(request)
+    # Only the secrets that the request holds: an approval is seen by more people, and needs no others.
+    secrets = arguments.masker_for(change, declared.takes, step).found_in(tree) | traces_of(tree)
+    parent = Parent(run.workflow, run.id, run.key_of(step))
     try:
-        runs.start(declared.approval, run.child_id(step), sent, SYSTEM, Parent(run.workflow, run.id, run.key_of(step)))
+        runs.start(declared.approval, run.child_id(step), sent, SYSTEM, parent, secrets)
     except Invalid as error:
         raise NeedsFix(f"The approval cannot be asked for: {error}", code="INVALID_REQUEST") from None
 

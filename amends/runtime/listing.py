@@ -1,11 +1,15 @@
 """Lists and counts of runs, merged from the shards of an index."""
 
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+import msgspec
+
+from amends.core.errors import Unavailable
 from amends.core.layout import BY_STATUS, BY_TIME, INDEXES, SHARDS
 from amends.core.run import Run
 from amends.core.workflow import Workflow
@@ -99,6 +103,24 @@ def _fetch(workflow: Workflow, positions: list[str]) -> Iterator[Run]:
     request: dict[str, Any] = {table.name(): {"Keys": [table.key(workflow.name, id) for id in ids]}} if ids else {}
     while request:
         response = aws.client("dynamodb").batch_get_item(RequestItems=request)
-        yield from (table.from_item(item, workflow.record) for item in response["Responses"].get(table.name(), []))
+        yield from filter(None, (_opened(workflow, item) for item in response["Responses"].get(table.name(), [])))
         if request := response.get("UnprocessedKeys") or {}:
             time.sleep(0.1)
+
+
+class Unreadable(Run):
+    """What the indexes' own attributes say of a run whose record cannot be opened."""
+
+
+def _opened(workflow: Workflow, item: table.Item) -> Run | None:
+    try:
+        return table.from_item(item, workflow.record)
+    except (Unavailable, msgspec.DecodeError, zlib.error) as error:
+        why = str(error) if isinstance(error, Unavailable) else "Its record cannot be read."
+    if "born" not in item:
+        return None
+    (milliseconds, _, id), status = item["born"]["S"].partition("#"), item["state"]["S"].split("#")[1]
+    at = int(milliseconds) / 1000
+    times = {"created_at": at, "updated_at": at, "status_at": at}
+    known = {"workflow": workflow.name, "id": id, "status": status, "ended": status in workflow.endings, "reason": why}
+    return msgspec.convert(known | times | {"nonce": "", "input": "{}"}, Unreadable)

@@ -6,16 +6,16 @@ from typing import Any
 
 from amends.core import spelling
 from amends.core.mail import Mail
-from amends.core.masking import Masker, clip
+from amends.core.masking import clip
 from amends.runtime import aws
 
 
-def send(mail: Mail, key: str, masker: Masker) -> None:
-    body = {"Text": _content(masker.text(mail.text))}
+def send(mail: Mail, key: str) -> None:
+    body = {"Text": _content(mail.text)}
     if mail.html:
-        body["Html"] = _content(masker.text(mail.html))
+        body["Html"] = _content(mail.html)
     # A header takes no control characters, and a mail program would decode "=?" as the start of an encoded word.
-    subject = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", masker.text(mail.subject)).replace("=?", "= ?").strip()
+    subject = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", mail.subject).replace("=?", "= ?").strip()
     aws.client("sesv2").send_email(
         FromEmailAddress=os.environ["AMENDS_SENDER"],
         Destination={"ToAddresses": [spelling.address(mail.to)]},

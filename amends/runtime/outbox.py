@@ -7,7 +7,6 @@ from typing import Any
 
 from amends.core import metrics
 from amends.core.errors import NotFound
-from amends.core.masking import Masker
 from amends.core.run import SYSTEM, Message, Run
 from amends.core.workflow import Workflow
 from amends.runtime import aws, mailer, store, telemetry
@@ -63,8 +62,7 @@ def _reread(workflow: Workflow, run: Run) -> Run:
 
 def _attempt(change: AnyChange, message: Message) -> str | None:
     try:
-        with change.masked_logs():
-            _CHANNELS[message.channel](change, message)
+        _CHANNELS[message.channel](change, message)
     except Exception as error:
         text = change.safe(f"{type(error).__name__}: {error}")
         where = {"workflow": change.run.workflow, "run_id": change.run.id}
@@ -86,9 +84,8 @@ def _failed(change: AnyChange, message: Message, error: str) -> None:
 
 
 def _mail(change: AnyChange, message: Message) -> None:
-    kind = kind_of(change.workflow)
-    if mail := kind.compose(change, message):
-        mailer.send(mail, f"{change.run.nonce}-{message.key}", Masker(()) if kind.masks_own_mail else change.masker)
+    if mail := kind_of(change.workflow).compose(change, message):
+        mailer.send(mail, f"{change.run.nonce}-{message.key}")
 
 
 def _bus(change: AnyChange, message: Message) -> None:

@@ -3,16 +3,21 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
 from amends.core import driving
+from amends.core.conversion import capture, interpret
+from amends.core.encoding import Tree, contents, same
 from amends.core.errors import Conflict, Invalid, NotFound, Unavailable
 from amends.core.masking import clip
-from amends.core.reading import differences, read
-from amends.core.run import PAUSED, Parent, Run
+from amends.core.patching import differences
+from amends.core.reading import read
+from amends.core.run import PAUSED, SYSTEM, Parent, Run, timestamp
+from amends.core.shapes import constant_default
+from amends.core.spelling import fold
 from amends.core.values import Value, digest
 from amends.core.workflow import Workflow
 from amends.runtime import executions, spill, store
@@ -30,8 +35,10 @@ def get(workflow: Workflow, id: str) -> Run:
     return store.get(workflow, id)
 
 
-def start(workflow: Workflow, id: str | None, sent: Any, actor: str, parent: Parent | None = None) -> tuple[Run, bool]:
-    """Returns the run, and whether this call created it."""
+def start(
+    workflow: Workflow, id: str | None, sent: Any, actor: str, parent: Parent | None = None, secrets: Iterable[str] = ()
+) -> tuple[Run, bool]:
+    """Returns the run, and whether this call created it. `secrets` are those of its parent that the input holds."""
     id = os.urandom(10).hex() if id is None else id
     if not is_id(id):
         raise Invalid("id must be 1 to 64 letters, digits, _, - and . (and not just one or two dots).")
@@ -43,16 +50,21 @@ def start(workflow: Workflow, id: str | None, sent: Any, actor: str, parent: Par
         if (run := store.load(workflow, id)) and not run.deleted and run.sent == mark:
             return run, False
         raise
-    data = kind.stored_input(accepted)
+    try:
+        data = contents(interpret(kind.stored_input(accepted), workflow.shape, "tagged"))
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"The input cannot be stored: {error}.") from None
+    chosen = _chosen(workflow, data, sent)
     # A repeat must not store its document again, nor need an upload that has expired.
     if kind.has_documents and (run := store.load(workflow, id)) and not run.deleted:
-        return _repeated(workflow, run, mark, data), False
+        return _repeated(workflow, run, mark, chosen), False
     for _ in range(3):
         run = workflow.record(
             workflow=workflow.name, id=id, nonce=os.urandom(10).hex(), created_at=store.now(), input=Value("{}")
         )
         change = store.opened(workflow, run, actor)
-        run.input, run.sent, run.parent = change.values.keep(data, "The input"), mark, parent
+        run.input, run.sent, run.parent = change.keep_input(data), mark, parent
+        change.add_secrets(set(secrets))
         change.record("RUN_STARTED", by=actor)
         executions.appoint(change, express=f"{workflow.name}/express" in executions.machines())
         kind.begin(change, accepted)
@@ -62,7 +74,7 @@ def start(workflow: Workflow, id: str | None, sent: Any, actor: str, parent: Par
         except store.Overtaken as race:
             kind.erase(change)
             if race.winner and not race.winner.deleted:
-                return _repeated(workflow, race.winner, mark, data), False
+                return _repeated(workflow, race.winner, mark, chosen), False
             if race.winner:
                 erase(workflow, race.winner)
             continue
@@ -71,10 +83,21 @@ def start(workflow: Workflow, id: str | None, sent: Any, actor: str, parent: Par
     raise Unavailable(f"The run '{id}' is being deleted. Try again.")
 
 
+def _chosen(workflow: Workflow, data: dict[str, Tree], sent: dict[str, Any]) -> dict[str, Tree]:
+    """Without the fields that a factory or `__post_init__` has filled in, which it may do afresh for each request."""
+
+    def is_default(name: str) -> bool:
+        default = constant_default(workflow.fields[name]) if name in workflow.fields else msgspec.NODEFAULT
+        return default is not msgspec.NODEFAULT and same(capture(default), data[name])
+
+    given = set(map(fold, sent))
+    return {name: tree for name, tree in data.items() if fold(name) in given or is_default(name)}
+
+
 def _repeated(workflow: Workflow, run: Run, mark: str, data: dict[str, Any]) -> Run:
     if run.sent != mark:
-        original = store.opened(workflow, run).read_input(run.original or run.input)
-        if changed := differences(workflow.input, original, data):
+        original = store.opened(workflow, run).fields(run.original)
+        if changed := differences(original, data, as_numbers=True):
             raise Conflict(f"The run '{run.id}' was started with other input ({', '.join(changed)}). Use a new id.")
     executions.nudge(run)
     return run
@@ -95,13 +118,19 @@ def act(
     request = read(action.body, body)
     mark = request.request_id and request_mark(name, request.request_id)
 
+    is_behind = False
+
     def rule(change: AnyChange) -> None:
+        nonlocal is_behind
         if mark and spill.has_seen(change.run, mark):
             raise _Repeat(change.run)
         # A deadline that has passed counts, even if its timer has not fired yet.
         kind.advance(change)
+        is_behind = change.run.status != change.first_status
         if obstacle := obstacle_to(change, name):
             raise Conflict(obstacle)
+        if request.status_at and timestamp(request.status_at.timestamp()) != timestamp(change.run.status_at):
+            raise Conflict(f"The run has moved on since that status_at, and is {change.run.status}. Look at it again.")
         check(change)
         if action.apply(change, request):
             raise _Repeat(store.get(workflow, id))
@@ -113,6 +142,11 @@ def act(
     except _Repeat as repeat:
         executions.nudge(repeat.run)
         return repeat.run, True
+    except (Conflict, Invalid):
+        # Such as a waiting run that a deploy has changed. It must show the state for which the request was refused.
+        if is_behind:
+            signal(workflow, store.get(workflow, id), kind.advance, SYSTEM)
+        raise
 
 
 def request_mark(action: str, request_id: str) -> str:

@@ -5,9 +5,9 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from urllib.parse import quote, quote_plus
 
-from amends.core.masking import Masker, leaves
+from amends.core.encoding import Secret
+from amends.core.masking import Masker, traces_of
 from amends.runtime import aws
 
 CACHE_SECONDS = 300
@@ -42,12 +42,13 @@ class Secrets(Mapping[str, str]):
         return value
 
     def _remember(self, value: str) -> None:
-        parts = [value.strip()]
-        with suppress(ValueError):
-            parts += leaves(json.loads(value))
-        # HTTP clients put the URL in their errors, query and all.
-        self._seen.update(parts, map(quote_plus, parts), map(quote, parts))
-        self._masker = Masker(self._seen)
+        parts: object = value.strip()
+        with suppress(ValueError, RecursionError):
+            # The keys of such a secret are words like "username".
+            found = json.loads(value, object_hook=lambda data: [*data.values()])
+            parts = found if isinstance(found, list) else [parts, found]
+        self._seen |= traces_of(Secret(parts))
+        self._masker = Masker(self._seen, in_part=True)
 
     def expire(self) -> None:
         self._cached.clear()

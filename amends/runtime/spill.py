@@ -3,6 +3,7 @@
 Each is written before the record that counts on it, and is the same whoever writes it, so no transaction is needed.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ import msgspec
 from amends.core.change import Change
 from amends.core.errors import NotFound
 from amends.core.run import Event, Run
-from amends.core.values import Value, Values
+from amends.core.values import Value, Values, is_tagged
 from amends.runtime import table
 
 PAGE = 16
@@ -18,9 +19,13 @@ _KEPT_EVENTS = 8
 _KEPT_REQUESTS = 8
 
 
-def values_of(run: Run) -> Values:
+def _item(key: table.Item) -> table.Item | None:
+    return table.call("get_item", Key=key, ConsistentRead=True).get("Item")
+
+
+def values_of(run: Run, get_item: Callable[[table.Item], table.Item | None] = _item) -> Values:
     def fetch(reference: Value) -> str:
-        item = table.call("get_item", Key=table.part_key(run, f"value{reference}"), ConsistentRead=True).get("Item")
+        item = get_item(table.part_key(run, f"value{reference}"))
         if item is None:
             raise NotFound(f"The run '{run.id}' has been deleted.")
         return table.unpack(item).decode()
@@ -31,16 +36,17 @@ def values_of(run: Run) -> Values:
 def write(change: Change[Any, Any]) -> bool:
     """Move out of the record what it should not hold. Returns whether anything was written."""
     run: Run = change.run
-    parts = {f"value{reference}": text.encode() for reference, text in change.values.added.items()}
+    added = change.values.added.items()
+    parts = {f"value{value}": table.pack(text.encode(), 2 if is_tagged(value) else 1) for value, text in added}
     # Only what is already stored may spill: this change can still lose its race.
     while change.first_seq - run.spilled_events >= PAGE + _KEPT_EVENTS:
-        parts[_page(run.spilled_events)] = msgspec.json.encode(run.events[:PAGE])
+        parts[_page(run.spilled_events)] = table.pack(msgspec.json.encode(run.events[:PAGE]))
         run.events, run.spilled_events = run.events[PAGE:], run.spilled_events + PAGE
     while len(run.requests) > _KEPT_REQUESTS:
-        parts[f"request#{run.requests.pop(0)}"] = b""
+        parts[f"request#{run.requests.pop(0)}"] = table.pack(b"")
         run.spilled_requests += 1
-    for part, data in parts.items():
-        table.call("put_item", Item=table.part_key(run, part) | table.pack(data))
+    for part, packed in parts.items():
+        table.call("put_item", Item=table.part_key(run, part) | packed)
     change.values.added.clear()
     return bool(parts)
 
@@ -66,7 +72,7 @@ def events(run: Run, after: int, limit: int) -> list[Event]:
 def has_seen(run: Run, request: str) -> bool:
     if request in run.requests or not run.spilled_requests:
         return request in run.requests
-    return "Item" in table.call("get_item", Key=table.part_key(run, f"request#{request}"), ConsistentRead=True)
+    return bool(_item(table.part_key(run, f"request#{request}")))
 
 
 def erase(run: Run) -> None:

@@ -5,16 +5,20 @@ would not know a subclass for its base.
 """
 
 import traceback
+from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 from amends.core import driving
+from amends.core.context import Usage
 from amends.core.errors import Refusal
-from amends.core.log_masking import masked_logs
+from amends.core.log_masking import masked_descriptor, masked_logs
+from amends.core.masking import Masker
 from amends.core.protocol import FINISH, SETTLE, Invocation, Reroute, Rollback
 from amends.core.saga import arguments, tasks
 from amends.core.saga.arguments import SagaChange
 from amends.core.saga.failure import Failure, failure_of
-from amends.core.saga.steps import AskApproval, Step
+from amends.core.saga.steps import AskApproval
 from amends.runtime import telemetry
 from amends.runtime.secrets import SECRETS
 from amends.runtime.turn import Stale, Turn
@@ -54,47 +58,60 @@ def _perform(turn: Turn) -> SagaChange:
         if tasks.is_called_off(change):
             change.run.driver.task = None
             go_on(change)
+        else:
+            tasks.calling(change)
 
     change = turn.update(check)
     if not is_mine(change):
         return change
-    outcome = _call(change)
+    usage = Usage()
+    outcome = _call(change, usage)
 
     def record(change: SagaChange) -> None:
         if not is_mine(change):
             raise Stale
         if isinstance(outcome, Failure):
-            tasks.failed(change, outcome)
+            tasks.failed(change, outcome, used_key=usage.used_key)
         else:
-            tasks.returned(change, outcome)
+            tasks.returned(change, outcome, used_key=usage.used_key)
         go_on(change)
 
     return turn.update(record)
 
 
-def _call(change: SagaChange) -> Any:
+def _call(change: SagaChange, usage: Usage) -> Any:
     """The function's result, or a Failure."""
+    step = change.run.steps[change.run.at]
+    undo = change.workflow.steps[step.name].undo if change.run.undo_to is not None else None
+
+    @cache
+    def masker() -> Masker:
+        given = [*arguments.reads(change, step), step.name, *(undo.parameters if undo else ())]
+        # A function can also come by a secret in its own way, such as from a database.
+        return Masker((), base=arguments.masker_for(change, given, step), in_part=True)
 
     def mask(text: str) -> str:
-        return change.masker.text(SECRETS.mask(text))
+        return masker().text(SECRETS.mask(text))
 
     try:
-        with masked_logs(mask):
-            return _invoke(change)
-    except (Exception, SystemExit) as error:
+        with ExitStack() as masking:
+            if SECRETS or change.may_hold_secrets:
+                for descriptor in (1, 2):
+                    masking.enter_context(masked_descriptor(descriptor, mask))
+            masking.enter_context(masked_logs(mask))
+            return _invoke(change, usage)
+    except BaseException as error:
         # A secret may have been rotated, or be corrected before the next attempt.
         SECRETS.expire()
         if not isinstance(error, Refusal):
             trace = mask("".join(traceback.format_exception(error)))
             where = {"workflow": change.run.workflow, "run_id": change.run.id}
             telemetry.logger().error(change.run.driver.task, extra=where | {"traceback": trace[:8000]})
-        # Only this function knows its secrets, so they go before the failure is stored.
-        failure = failure_of(error)
-        code, hint = (text and SECRETS.mask(text) for text in (failure.code, failure.hint))
-        return Failure(failure.kind, SECRETS.mask(failure.message), code, hint)
+        # Only this function knows all that it was given, so its secrets go before the failure is stored.
+        return failure_of(error).masked(mask)
 
 
-def _invoke(change: SagaChange) -> Any:
+def _invoke(change: SagaChange, usage: Usage) -> Any:
     step = change.run.steps[change.run.at]
     declared, undoing = change.workflow.steps[step.name], change.run.undo_to is not None
     if isinstance(declared, AskApproval):
@@ -103,8 +120,6 @@ def _invoke(change: SagaChange) -> Any:
         if undoing:
             return children.withdraw(change, step, declared)
         return children.ask(change, step, declared, arguments.call(change, declared.action, step))
-    assert isinstance(declared, Step)
-    if undoing:
-        assert declared.undo
-        return arguments.call_undo(change, declared.undo, step, SECRETS)
-    return arguments.call(change, declared.action, step, SECRETS)
+    function = declared.undo if undoing else declared.action
+    assert function
+    return (arguments.call_undo if undoing else arguments.call)(change, function, step, usage, SECRETS)

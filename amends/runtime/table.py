@@ -42,9 +42,9 @@ def part_key(run: Run, part: str) -> Item:
     return key(run.workflow, run.id, f"{run.nonce}#{part}")
 
 
-def pack(data: bytes) -> Item:
+def pack(data: bytes, format: int = 1) -> Item:
     # Writes are billed by the kilobyte, and a record's JSON shrinks to about half.
-    return {"format": {"N": str(FORMAT)}, "doc": {"B": zlib.compress(data)}}
+    return {"format": {"N": str(format)}, "doc": {"B": zlib.compress(data)}}
 
 
 def unpack(item: Item) -> bytes:
@@ -59,7 +59,7 @@ def born(run: Run) -> str:
 
 def to_item(run: Run) -> Item:
     shard = int(run.nonce, 16) % SHARDS
-    item = key(run.workflow, run.id) | pack(msgspec.json.encode(run)) | {"stamp": {"S": run.stamps[-1]}}
+    item = key(run.workflow, run.id) | pack(msgspec.json.encode(run), run.format) | {"stamp": {"S": run.stamps[-1]}}
     if not run.deleted:
         item["born"] = {"S": born(run)}
         item["list"] = {"S": f"{run.workflow}#{shard}"}

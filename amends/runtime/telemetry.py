@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 
 # A throttle or a short outage is over before this many attempts have failed.
 UNSENDABLE_AFTER = 5
+# The events that are logged, and the metric that counts each.
 _METRICS = {
     "STEP_FAILED": metrics.STEP_FAILURES,
     "UNDO_FAILED": metrics.UNDO_FAILURES,
+    "CALL_DELAYED": None,
     "EXECUTION_REPLACED": metrics.TAKEOVERS,
     "DRIFT_DETECTED": metrics.DRIFT,
     "REVERT_FAILED": metrics.REVERT_FAILURES,
@@ -56,10 +58,13 @@ def report(change: Change[Any, Any]) -> None:
     for event in run.events[change.first_seq - run.spilled_events :]:
         if event.type in _METRICS:
             logger().warning(event.type, extra=where | {"step": event.step, "details": event.details})
-            count(_METRICS[event.type])
+        if metric := _METRICS.get(event.type):
+            count(metric)
     if run.status in PAUSED and run.status != change.first_status:
         logger().warning(run.status, extra=where | {"step": run.step, "reason": run.reason})
         count(metrics.PAUSES)
+    if (since := getattr(run, "delayed_since", None)) is not None:
+        count(metrics.DELAY, round(change.now - since))
     # Each retry writes before it sends, at least hourly, so this repeats for as long as the message is owed.
     if any(message.attempts >= UNSENDABLE_AFTER for message in run.outbox):
         count(metrics.UNSENDABLE)

@@ -10,6 +10,16 @@ from amends.runtime.kinds import kind_of
 
 def run_view(workflow: Workflow, run: Run) -> dict[str, Any]:
     change, kind = store.opened(workflow, run), kind_of(workflow)
+    actions = [name for name in kind.actions if not runs.obstacle_to(change, name)]
+    return _facts(workflow, run) | {"input": change.shown_input(), "actions": actions} | kind.view(change)
+
+
+def brief_view(workflow: Workflow, run: Run, why: str) -> dict[str, Any]:
+    """For a list, which must not fail for the sake of one run. It reads none of the run's values."""
+    return _facts(workflow, run) | {"input": {}, "actions": [], "unreadable": why}
+
+
+def _facts(workflow: Workflow, run: Run) -> dict[str, Any]:
     return {
         "workflow": run.workflow,
         "id": run.id,
@@ -19,14 +29,11 @@ def run_view(workflow: Workflow, run: Run) -> dict[str, Any]:
         "ended": run.ended,
         "step": run.step,
         "reason": run.reason,
-        # A field that is no longer declared may have been sensitive.
-        "input": change.shown(workflow.input, {k: v for k, v in change.input.items() if k in workflow.fields}),
         "execution_arn": run.driver.execution or None,
         "created_at": timestamp(run.created_at),
         "updated_at": timestamp(run.updated_at),
-        "actions": [name for name in kind.actions if not runs.obstacle_to(change, name)],
         "unsent": _unsent(run),
-    } | kind.view(change)
+    }
 
 
 def event_views(run: Run, after: int, limit: int) -> list[dict[str, Any]]:

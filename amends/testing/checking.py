@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from amends import client
 from amends.core.run import PAUSED, Run
+from amends.core.saga.effects import HELD
 from amends.testing.deployment import Deployment
 from amends.testing.faults import FUNCTION, Action, Fault, Moment, Point
 from amends.testing.trial import Trial
@@ -17,6 +18,7 @@ _CALL_FAULTS: dict[str, tuple[Action, Moment]] = {
     "fails before its effect": ("refuse", "before"),
     "fails after its effect": ("refuse", "after"),
     "is delivered twice": ("repeat", "before"),
+    "loses its answer, and its key expires": ("expire", "after"),
 }
 
 
@@ -26,6 +28,8 @@ class Case:
     faults: tuple[Fault, ...] = ()
     # The step whose wait is not answered, and what happens instead.
     wait: tuple[str, Literal["cancel", "timeout"]] | None = None
+    # The step to which the first fix rewinds.
+    rewind: str | None = None
 
 
 @dataclass
@@ -55,6 +59,8 @@ class Check:
         for undo, way in ways.items():
             for case in _call_cases(undo, way):
                 self._run(case)
+        for case in _rewinds(steps, clean.trial.view()):
+            self._run(case)
         return self.names
 
     def _run(self, case: Case) -> "_Operator":
@@ -91,18 +97,42 @@ def _call_cases(point: Point, way: Case) -> list[Case]:
     ]
 
 
+def _rewinds(steps: list[Point], clean: client.Run) -> list[Case]:
+    """From the last step on each side of the point of no return, back to each step of that side."""
+    names, floor = [step["name"] for step in clean["steps"]], clean["point_of_no_return"] or 0
+    cases = []
+    for side in (names[:floor], names[floor:]):
+        if called := [point for point in steps if point.place.removeprefix("step ") in side]:
+            pause = Fault("pause", "before", called[-1])
+            targets = (point.place.removeprefix("step ") for point in called)
+            cases += [Case(f"{called[-1].place} pauses, and is rewound to {to}", (pause,), rewind=to) for to in targets]
+    return cases
+
+
 class _Operator:
     def __init__(self, trial: Trial, case: Case, answer: Callable[[client.Run], object] | None) -> None:
         self.trial = trial
         self.answers: Counter[str] = Counter()
         self._fixes: Counter[tuple[str, str | None]] = Counter()
         self._wait = case.wait
+        self._rewind = case.rewind
         self._answer = answer
+
+    def _fix(self) -> bool:
+        """Like a person who has asked the vendor, it accepts what it must. Only the invariant judges the outcome."""
+        rewind, self._rewind = self._rewind, None
+        # A rewind that would double a lasting effect is refused, and nobody would insist.
+        if (rewind and self.trial.send("fix", rewind=rewind)) or self.trial.send("fix"):
+            return True
+        run = self.trial.view()
+        if any(step["name"] == run.step and step["code"] == HELD for step in run["steps"]):
+            return self.trial.send("resolve", reason="Its first effect stands.", step=run.step)
+        return self.trial.send("fix", accept=[step["name"] for step in run["steps"]])
 
     def __call__(self, run: Run) -> bool:
         if run.status in PAUSED:
             self._fixes[run.status, run.step] += 1
-            if self._fixes[run.status, run.step] > _FIXES or not self.trial.send("fix"):
+            if self._fixes[run.status, run.step] > _FIXES or not self._fix():
                 what = "step" if run.status == "PENDING_FIX" else "undo"
                 raise AssertionError(f"The run stays {run.status}, because {what} {run.step} fails: {run.reason}")
             return True

@@ -12,6 +12,8 @@ Action = Literal[
     "repeat",  # The call is made twice, and the first answer is lost.
     "error",  # The call fails, as if its connection had broken.
     "refuse",  # The call raises RollbackRequired.
+    "pause",  # The call raises NeedsFix.
+    "expire",  # The call's answer is lost, and its key expires before the next one.
     "cancel",  # A client cancels the saga, withdraws the approval or releases the lease.
     "stall",  # The invoker is told of a failure, yet the function goes on, as late as its timeout allows.
     "stop",  # A person stops the execution, and the function goes on, as late as its timeout allows.

@@ -77,6 +77,7 @@ _Times = Callable[[Json], list[tuple[Json, str]]]
 def _run_times(run: Json) -> list[tuple[Json, str]]:
     places = [(run["timers"], name) for name in run.get("timers", ())]
     places += [(run["driver"], "since"), (run["driver"], "expect_by")]
+    places += [(each, "key_until") for each in (*run.get("steps", ()), *run.get("lasting", {}).values())]
     for message in run.get("outbox", ()):
         places += [(message, "retry_at"), (message.get("data", {}), "expires_at")]
     if "expires_at" in run:
@@ -90,7 +91,7 @@ def _ledger_times(ledgers: Json) -> list[tuple[Json, str]]:
     for ledger in ledgers.values():
         places += [(ledger, "confirmed_at"), (ledger.get("intent", {}), "until")]
         places += [(hold, "until") for hold in ledger.get("holds", {}).values()]
-        places += [(drift, "at") for drift in ledger.get("drifts", ())]
+        places += [(each, "at") for each in (*ledger.get("drifts", ()), *ledger.get("earlier", ()))]
     return places
 
 
@@ -105,4 +106,4 @@ def _aged(item: table.Item, seconds: int, times: _Times | None) -> table.Item:
         if holder.get(name):
             holder[name] -= seconds
     document.get("stamps", []).append(stamp)
-    return item | table.pack(msgspec.json.encode(document)) | {"stamp": {"S": stamp}}
+    return item | table.pack(msgspec.json.encode(document), int(item["format"]["N"])) | {"stamp": {"S": stamp}}

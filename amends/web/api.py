@@ -7,9 +7,10 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from botocore.exceptions import BotoCoreError, ClientError
 
 from amends.core import spelling
-from amends.core.errors import NotFound, TooLarge
+from amends.core.errors import NeedsConsent, NotFound, TooLarge
 from amends.core.masking import clip
 from amends.core.reading import parse_json, read
 from amends.core.run import Run
@@ -18,7 +19,7 @@ from amends.runtime import listing, registry, runs, table, views
 from amends.runtime.handlers import warm_up
 from amends.runtime.kinds import kind_of
 from amends.web import cursors, openapi
-from amends.web.problems import explain, problem, reply
+from amends.web.problems import explain, problem, reply, report
 from amends.web.requests import DeleteQuery, EventsQuery, RunQuery, RunsQuery, Start
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ MAX_WAIT = 25
 MAX_RUNS = 100
 MAX_EVENTS = 200
 MAX_PAGE_BYTES = 2 * 1024 * 1024
+# As base64, this is what Lambda can return.
+MAX_VIEW_BYTES = 4 * 1024 * 1024
 _AT_ONCE = 10
 
 app = APIGatewayHttpResolver()
@@ -89,11 +92,19 @@ def _encoded_views(workflow: Workflow, found: list[Run]) -> Iterator[bytes]:
     """Each large value takes a read, so these overlap. Only a few at a time, since the page may soon be full."""
 
     def encoded(run: Run) -> bytes:
+        if isinstance(run, listing.Unreadable):
+            return msgspec.json.encode(views.brief_view(workflow, run, run.reason or ""))
         try:
-            return msgspec.json.encode(views.run_view(workflow, run))
+            view = msgspec.json.encode(views.run_view(workflow, run))
+            why = "It is too large to list." if len(view) > MAX_VIEW_BYTES else ""
         except NotFound:
             # Deleted since it was listed.
             return b""
+        except (BotoCoreError, ClientError):
+            raise
+        except Exception as error:
+            why = f"Its values cannot be shown ({report(error)})."
+        return msgspec.json.encode(views.brief_view(workflow, run, why)) if why else view
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         for start in range(0, len(found), _AT_ONCE):
@@ -136,7 +147,9 @@ def no_route(error: Exception) -> Response[Any]:
 
 @app.exception_handler(Exception)  # type: ignore[untyped-decorator, unused-ignore]
 def failed(error: Exception) -> Response[Any]:
-    return problem(*explain(error))
+    more = {"effects": error.effects} if isinstance(error, NeedsConsent) else {}
+    status, detail = explain(error)
+    return problem(status, detail, **more)
 
 
 def _body(workflow: Workflow) -> Any:

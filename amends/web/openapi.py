@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from amends.core.shapes import RECORDS, class_of, computed, parts, shape_of
 from amends.core.workflow import Workflow
 from amends.runtime.kinds import kind_of
 from amends.web.requests import DeleteQuery, EventsQuery, RunQuery, RunsQuery
@@ -21,6 +22,11 @@ _ID = {"type": "string", "pattern": "^[A-Za-z0-9_.-]{1,64}$"}
 def schema_of(declared: Any) -> Schema:
     """A type's JSON Schema, with its own object at the top and the types within it under $defs."""
     (schema,), definitions = msgspec.json.schema_components([declared])
+    for part in parts(shape_of(declared)):
+        if isinstance(part, RECORDS) and (record := definitions.get(class_of(part).__name__)):
+            for name in computed(part):
+                record["properties"][name]["readOnly"] = True
+                record["required"] = [other for other in record["required"] if other != name]
     top = schema.get("$ref", "").rpartition("/")[2]
     recursive = f'"{schema.get("$ref")}"'.encode() in msgspec.json.encode(definitions)
     schema = dict(definitions[top] if recursive else definitions.pop(top, schema))

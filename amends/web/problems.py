@@ -26,12 +26,7 @@ def explain(error: Exception) -> tuple[int, str]:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return status, str(error)
-    # An unforeseen error's text may quote the request, so only its kind and its place are logged.
-    cause = aws.code(error) if isinstance(error, ClientError) else type(error).__name__
-    telemetry.logger().error(
-        "A request failed.", extra={"error": cause, "trace": traceback.format_tb(error.__traceback__)}
-    )
-    telemetry.count(metrics.REQUEST_FAILURES)
+    cause = report(error)
     status = 503 if isinstance(error, BotoCoreError | ClientError) else 500
     return (
         status,
@@ -39,6 +34,16 @@ def explain(error: Exception) -> tuple[int, str]:
     )
 
 
-def problem(status: int, detail: str) -> Response[Any]:
+def report(error: Exception) -> str:
+    """An unforeseen error's text may quote the request, so only its kind and its place are logged. Returns its kind."""
+    cause = aws.code(error) if isinstance(error, ClientError) else type(error).__name__
+    telemetry.logger().error(
+        "A request failed.", extra={"error": cause, "trace": traceback.format_tb(error.__traceback__)}
+    )
+    telemetry.count(metrics.REQUEST_FAILURES)
+    return cause
+
+
+def problem(status: int, detail: str, **more: Any) -> Response[Any]:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return reply(status, body, "application/problem+json")
+    return reply(status, body | more, "application/problem+json")

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from amends.core.actions import ClientKey, Verbatim
+from amends.core.fields import Trimmed
 
 
 class Start(Struct, kw_only=True):
@@ -14,11 +15,11 @@ class Start(Struct, kw_only=True):
 
 
 class RunsQuery(Struct):
-    status: Annotated[str, Meta(description="One status, or several with commas between them.")] | None = None
-    step: str | None = None
+    status: Annotated[Trimmed, Meta(description="One status, or several with commas between them.")] | None = None
+    step: Trimmed | None = None
     until: Annotated[datetime, Meta(tz=True, description="Only runs that started then or earlier.")] | None = None
     limit: Annotated[int, Meta(ge=1, le=1000, description="A page holds 100 runs at most.")] = 50
-    cursor: str | None = None
+    cursor: Trimmed | None = None
 
 
 class RunQuery(Struct):
@@ -27,7 +28,7 @@ class RunQuery(Struct):
 
 class EventsQuery(Struct):
     limit: Annotated[int, Meta(ge=1, le=1000, description="A page holds 200 events at most.")] = 200
-    cursor: str | None = None
+    cursor: Trimmed | None = None
 
 
 class DeleteQuery(Struct):

@@ -11,8 +11,7 @@ import msgspec
 import pytest
 
 from amends import Saga, Step
-from amends.cli import check_deploy, hazards
-from amends.client import Client
+from amends.cli import check_deploy
 from amends.core.outline import Outline
 from tests.apps.ops.ops_flows import Order, charge, reserve, unreserve
 from tests.support.deployments import ROOT
@@ -74,6 +73,14 @@ class Tagged(Order):
     tags: list[str] = field(default_factory=list)
 
 
+def tax(country: str):
+    pass
+
+
+def file(number: UUID):
+    pass
+
+
 def numeric(note: int):
     pass
 
@@ -90,6 +97,7 @@ def choosy(note: Literal["bad", "good"]):
         saga(RESERVE),
         saga(RESERVE, Step(charge, undo=unreserve)),
         saga(RESERVE, CHARGE, input=Tagged),
+        saga(RESERVE, CHARGE, input=Wider),
         saga(RESERVE, Step(choosy, name="charge")),
         saga(Step(numeric, name="reserve", undo=unreserve), CHARGE),
     ],
@@ -99,6 +107,7 @@ def choosy(note: Literal["bad", "good"]):
         "a step with no undo goes",
         "an undo is added",
         "a list is added",
+        "a field that nothing reads is required",
         "a type that still fits",
         "a type of a finished step",
     ],
@@ -116,8 +125,8 @@ def test_a_change_that_live_runs_can_follow_passes(check, live, outline):
         (saga(Step(reserve), CHARGE), "'reserve' has run, but its undo is no longer", {"paused", "stuck"}),
         (saga(Step(reserve, undo=unreserve, name="hold"), CHARGE), "renamed_from='reserve'", {"paused", "stuck"}),
         (saga(RESERVE, AUDIT, CHARGE), "'audit' now comes before 'charge'", {"paused"}),
-        (saga(RESERVE, CHARGE, input=Wider), "'country' would be required", {"paused", "stuck"}),
-        (saga(RESERVE, CHARGE, input=Numbered), "'number' would be required", {"paused", "stuck"}),
+        (saga(RESERVE, CHARGE, Step(tax), input=Wider), "step 'tax' could not take their 'country'", {"paused"}),
+        (saga(Step(reserve, undo=file), CHARGE, input=Numbered), "take their 'number'", {"paused", "stuck"}),
         (saga(RESERVE, Step(numeric, name="charge")), "step 'charge' could not take their 'note'", {"paused"}),
         (saga(Step(reserve, undo=choosy), CHARGE), "undo of 'reserve' could not take their 'note'", {"stuck"}),
         (None, "would be removed", {"paused", "stuck"}),
@@ -137,12 +146,6 @@ def test_removing_a_whole_construct_names_its_runs(check, live):
 
     assert (done.code, done.out.endswith("Do not deploy this.\n")) == (1, True)
     assert all(id in done.out for id in live)
-
-
-def test_a_problem_that_the_runs_have_today_does_not_block_a_deploy(ops, live):
-    found = hazards.of_runs(Client(ops.outputs["api_url"]), "changing", saga(CHARGE), saga(CHARGE, AUDIT))
-
-    assert [(hazard.new, len(hazard.runs)) for hazard in found] == [(False, 2)]
 
 
 @pytest.mark.parametrize("change", ["its id", "its name"])

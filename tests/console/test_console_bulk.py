@@ -129,7 +129,7 @@ def test_a_preview_does_not_count_the_runs_that_will_refuse(desk):
     pass_the_point_of_no_return(ids[1])
     page = desk.request(path)
     assert "Cancel 2 runs" in page and "1 of the 3 will refuse" in page and "point of no return" in page
-    assert "Any effect stays: Check" in page
+    assert "Undoes Hotel, Flight" in page and "Any effect stays" not in page
     progress = desk.begin(path, reason="Closed.")
     desk.work()
     assert re.findall(r"<dd>(\d+)</dd>", desk.request(progress)) == ["2", "0", "1", "0"]

@@ -11,9 +11,10 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from amends import Level, Sensitive
 from amends.core.console import ConsoleConfig
+from amends.core.conversion import interpret
 from amends.core.errors import Invalid
-from amends.core.masking import conceal
-from amends.core.shapes import fields_of
+from amends.core.masking import Masker
+from amends.core.shapes import fields_of, shape_of
 from amends.web.console import cognito, forms
 
 CLAIMS = {"sub": "s", "iss": "issuer", "aud": "client", "token_use": "id", "nonce": "n", "cognito:username": "u-1"}
@@ -73,7 +74,7 @@ class Order:
 def changed(**typed):
     card = {"number": "4242", "holder": "Ana"}
     stored = {"card": card, "spares": [card], "note": "a\r\nb", "gift": False, "size": 1, "wait_seconds": 2}
-    fields = forms.fields_for(fields_of(Order), conceal(Order, stored)[0])
+    fields = forms.fields_for(fields_of(Order), Masker(()).show(interpret(stored, shape_of(Order), "plain")))
     assert "4242" not in repr(fields)
     return forms.changes(fields, {field.name: field.shown for field in fields} | typed)
 

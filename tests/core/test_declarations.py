@@ -24,7 +24,6 @@ def opaque(sku: Opaque): ...
 def returns_opaque() -> Opaque: ...
 def anything(**fields): ...
 def unknown_type(sku: "Missing"): ...  # noqa: F821
-async def asynchronous(): ...
 
 
 def saga(*steps, name="order", input=Order, **options):
@@ -56,7 +55,7 @@ def saga(*steps, name="order", input=Order, **options):
         (lambda: Step(returns_opaque), "result of returns_opaque"),
         (lambda: Step(lambda: None), "'<lambda>' is not a step name"),
         (lambda: Step(reserve("a")), "None is not a plain function"),
-        (lambda: Step(asynchronous), "not a plain function"),
+        (lambda: Step(reserve, undo=reserve, lasting=True), "only to a step without an undo"),
         (lambda: Step(anything), r"takes `\*\*fields`"),
         (lambda: Step(unknown_type), "'Missing' is not defined"),
         (lambda: Step(reserve, timeout=901), "timeout of 'reserve' is 901"),

@@ -5,16 +5,14 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import pytest
 
-from amends import Dollars, Email, Sensitive
+from amends import Dollars, Email, Sensitive, Text
 from amends.core.errors import Invalid
-from amends.core.masking import Masker, conceal
 from amends.core.reading import parse_json, read
-from amends.core.values import to_data
 from statemachines.loan import Application
 from tests.support.loans import APPLICATION
 
@@ -50,7 +48,19 @@ class Size(enum.Enum):
         (date, "2030年1月31日", date(2030, 1, 31)),
         (bool, " YES", True),
         (Size, "Extra Large", Size.EXTRA_LARGE),
-        (str, " Jose\u0301\n", "José"),
+        (Size, "ExtraLarge", Size.EXTRA_LARGE),
+        (Literal["level_1"], "Level 1", "level_1"),
+        (Text, " Jose\u0301\n", "José"),
+        (Text | None, " ", None),
+        (str, " Jose\u0301\n", " Jose\u0301\n"),
+        (str | None, "", ""),
+        (Sensitive[list[Text]], [" a "], [" a "]),
+        *((float, Decimal(text), float(text)) for text in ("1e-300", "1e300", "0.10000000000000001", "6.02e23")),
+        (int | float, Decimal("0.5"), 0.5),
+        (Any, Decimal("12345678901234567.89"), Decimal("12345678901234567.89")),
+        (dict[int, int], {"1042": 2}, {1042: 2}),
+        (dict[date, Size], {"2030-01-31": "extra large"}, {date(2030, 1, 31): Size.EXTRA_LARGE}),
+        (dict[bool, int], {"true": 1}, {True: 1}),
         (Sensitive[str], " pass word ", " pass word "),
         (Email, " Ana <Ana@BÜCHER.example> ", "ana@xn--bcher-kva.example"),
         (Email, "a@Straße.example", "a@xn--strae-oqa.example"),
@@ -62,7 +72,9 @@ class Size(enum.Enum):
     ],
 )
 def test_other_spellings_mean_the_same(declared, typed, meant):
-    assert read(declared, typed) == meant
+    found = read(declared, typed)
+
+    assert (found, type(found)) == (meant, type(meant))
 
 
 @pytest.mark.parametrize(
@@ -86,6 +98,17 @@ def test_other_spellings_mean_the_same(declared, typed, meant):
         (tuple[str, Dollars], ["a", -1], "at least 0"),
         (Cash | Cheque, {"type": "Cheque", "amount": "NaN"}, "finite number"),
         (Size, "small", "one of extra_large"),
+        (Literal["A", "A+"], "A-", "one of A, A+"),
+        (Literal[1, 12], "-1", "one of 1, 12"),
+        (Literal[1, 12], "1-2", "one of 1, 12"),
+        (Literal["UTC-5"], "UTC 5", "one of UTC-5"),
+        (bool, "yes" + " " * 30 + "and no", "one of true"),
+        (float, 2**53 + 1, "more digits than a float"),
+        (int | float, Decimal("12345678901234567.89"), "more digits than a float"),
+        (float, Decimal("1e999"), "too large"),
+        (dict[int, int], {"1": 1, "01": 2}, "given twice"),
+        (Sensitive[Text], " ", "length >= 1"),
+        (Sensitive[str], "***", "Send the real value"),
         (Email, "a@example.com, b@example.com", "one mail address"),
         (Email, "a@example.com\r\nBcc: b@example.com", "one mail address"),
     ],
@@ -100,7 +123,7 @@ def test_a_loan_as_typed_and_saved_on_windows_is_the_clean_one():
     typed |= {"Ssn": " １２３–45 6789", "Annual Income": "$120,000", "Applicant Email": ""}
     saved = json.dumps(typed, indent=1).replace("\n", "\r\n").encode("utf-8-sig")
 
-    assert to_data(read(Application, parse_json(saved))) == to_data(read(Application, APPLICATION))
+    assert repr(read(Application, parse_json(saved))) == repr(read(Application, APPLICATION))
 
 
 def test_a_json_number_keeps_every_digit():
@@ -131,17 +154,10 @@ class Wallet:
     pin: Sensitive[int] | None = None
 
 
-def test_sensitive_fields_are_masked_at_any_depth_and_in_validation_errors():
-    assert conceal(Wallet, {"cards": [{"number": "4111"}], "pin": 12}) == (
-        {"cards": [{"number": "***"}], "pin": "***"},
-        ["4111", "12"],
-    )
+def test_an_error_quotes_no_sensitive_value_and_masks_none_of_its_own_words():
     with pytest.raises(Invalid, match=r"^cards\[0\]: \*\*\* is no card number$"):
         read(Wallet, {"Cards": [{"NUMBER": "4111x1111"}]})
-
-
-def test_a_secret_is_found_in_text_however_it_is_spaced_and_a_short_one_only_as_a_word():
-    masker = Masker(["123456789", "12"])
-
-    assert masker.text("123-45-6789, 123 45 6789, 12 and 2012") == "***, ***, *** and 2012"
-    assert masker.data({"id": 123456789, "count": 7}) == {"id": "***", "count": 7}
+    with pytest.raises(Invalid, match=r"^the key v\.\*\*\* must be a finite number"):
+        read(dict[Sensitive[int], int], {"hunter2": 1}, where="v")
+    with pytest.raises(Invalid, match=r"^pin must be a finite number"):
+        read(Wallet, {"pin": "number"})

@@ -13,6 +13,7 @@ from tests.leases.services import Execution
 from tests.support.world import Handle, World
 
 CARD = "4111111111111111"
+DEPLOY_SECONDS = 10
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("live-*.json")), ids=lambda file: file.stem)
@@ -20,7 +21,8 @@ def resume(request):
     def resume(story, workflow):
         stored = json.loads(request.param.read_text())[story]
         world = stack.enter_context(World(flows.WORKFLOWS).entered())
-        world.clock.now, world.mail, world.scheduler.schedules = stored["now"], stored["mail"], stored["schedules"]
+        world.clock.now = stored["now"] + DEPLOY_SECONDS
+        world.mail, world.scheduler.schedules = stored["mail"], stored["schedules"]
         vars(world.leased).update(stored["leased"])
         flows.CALLS[:] = stored["calls"]
         flows.AFTER.clear()

@@ -7,13 +7,13 @@ import msgspec
 import pytest
 
 from amends.core.lease.ledger import Ledger
-from amends.core.run import FORMAT
 from amends.runtime import table, views
 from statemachines.capacity import capacity
 from statemachines.document import document
 from statemachines.loan import loan
 
 WORKFLOWS = {workflow.name: workflow for workflow in (loan, document, capacity)}
+FORMATS = [int(file.stem.partition("-")[2]) for file in sorted(Path(__file__).parent.glob("format-*.json"))]
 
 
 def stored(format):
@@ -29,7 +29,7 @@ def within(old, new):
     return old == new
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("format", FORMATS)
 def test_stored_runs_lose_no_field_and_show_as_they_did(format):
     cases = stored(format)["runs"]
     assert {case["stored"]["workflow"] for case in cases} == set(WORKFLOWS)
@@ -45,7 +45,7 @@ def test_stored_runs_lose_no_field_and_show_as_they_did(format):
         assert within(case["trail"], views.event_views(run, 0, 100))
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("format", FORMATS)
 def test_a_targets_ledger_loses_no_field(format):
     (ledger,) = stored(format)["ledgers"]
 

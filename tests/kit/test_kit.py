@@ -62,9 +62,11 @@ def test_a_sound_saga_passes_every_fault(amends, invariant):
         ("step charge fails before its effect", "ROLLED_BACK"),
         ("step charge fails after its effect", "ROLLED_BACK"),
         ("step charge is delivered twice", "COMPLETED"),
+        ("step charge loses its answer, and its key expires", "COMPLETED"),
         ("step ship fails before its effect", "COMPLETED"),
         ("step ship fails after its effect", "COMPLETED"),
         ("step ship is delivered twice", "COMPLETED"),
+        ("step ship loses its answer, and its key expires", "COMPLETED"),
         ("a cancel arrives before the first step", "ROLLED_BACK"),
         ("the wait for packed times out", "ROLLED_BACK"),
         ("a cancel arrives during the wait for packed", "ROLLED_BACK"),
@@ -73,6 +75,9 @@ def test_a_sound_saga_passes_every_fault(amends, invariant):
         ("undo charge fails before its effect", "ROLLED_BACK"),
         ("undo charge fails after its effect", "ROLLED_BACK"),
         ("undo charge is delivered twice", "ROLLED_BACK"),
+        ("undo charge loses its answer, and its key expires", "ROLLED_BACK"),
+        ("step charge pauses, and is rewound to charge", "COMPLETED"),
+        ("step ship pauses, and is rewound to ship", "COMPLETED"),
     ]
 
 
@@ -82,6 +87,7 @@ def test_a_sound_saga_passes_every_fault(amends, invariant):
         ("not idempotent", "order: undo charge fails after its effect. The run ended as ROLLED_BACK, and the inv"),
         ("needs the result", "order: step charge fails after its effect. The run ended as ROLLED_BACK, and the inv"),
         ("ignores its key", "order: step charge is delivered twice. The run ended as COMPLETED, and the inv"),
+        ("takes the run's id for its key", "order: step charge loses its answer, and its key expires. The run ended"),
         ("crashes without the result", "order: step charge fails before .* undo charge fails: AttributeError"),
     ],
 )

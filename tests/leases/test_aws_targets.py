@@ -9,7 +9,7 @@ from moto import mock_aws
 
 from amends.core.lease.record import Binding
 from tests.leases.services import Plain, refusal
-from tests.leases.world import WRITES
+from tests.leases.world import WRITES, Crash
 
 
 @pytest.fixture
@@ -140,3 +140,73 @@ def test_a_custom_write_that_rounds_is_not_mistaken_for_drift(world, size, asked
     lease = world.lease(asked, target="custom").until(status)
     world.run(1000)
     assert (size["value"], lease.record.ended, lease.events("DRIFT_DETECTED")) == (4, True, [])
+
+
+@pytest.fixture
+def workers(world):
+    """A custom target. `stale` is the answer to the next read, and `fails` whether a write does."""
+    pool = {"value": 5, "stale": [], "fails": False}
+
+    def invoke(FunctionName, Payload):
+        if value := json.loads(Payload).get("write"):
+            if pool["fails"]:
+                return {"FunctionError": "Unhandled", "Payload": io.StringIO('{"errorMessage": "Down"}')}
+            pool["value"] = value
+        return {"Payload": io.StringIO(json.dumps({"value": pool["stale"].pop() if pool["stale"] else pool["value"]}))}
+
+    world.bindings["custom"] = Binding("custom", "function", options={"region": "us-east-1"})
+    world.targets["lambda"] = Plain(invoke=invoke)
+    return pool
+
+
+@pytest.mark.parametrize("seconds", [1, 15, 29])
+@pytest.mark.parametrize("stale", [5, 20, 25])
+def test_a_stale_read_of_any_recent_value_does_not_become_the_baseline(world, workers, seconds, stale):
+    small = world.lease(10, 3600, "custom").until("ACTIVE")
+    for value in (20, 25):
+        world.lease(value, 3600, "custom").until("ACTIVE").act("release").until("REVERTED")
+    world.run(seconds)
+    workers["stale"].append(stale)
+
+    small.act("extend", duration_seconds=60)
+    world.run(60)
+    small.act("release").until("REVERTED")
+
+    assert (workers["value"], workers["stale"], small.events("DRIFT_DETECTED")) == (5, [], [])
+
+
+@pytest.mark.parametrize("set_by_hand", [3, 8, 22])
+def test_a_change_by_hand_just_after_a_failed_write_is_drift(world, workers, set_by_hand):
+    workers["fails"] = True
+    lease = world.lease(20, 600, "custom")
+    world.run(2)
+
+    workers.update(value=set_by_hand, fails=False)
+    lease.until("ACTIVE").until("REVERTED")
+
+    assert [event["value"] for event in lease.events("DRIFT_DETECTED")] == [set_by_hand]
+    assert workers["value"] == set_by_hand
+
+
+def test_a_failed_write_that_lands_by_degrees_is_still_ours(world, workers):
+    workers["fails"] = True
+    lease = world.lease(20, 600, "custom")
+    for value in (12, 20):
+        world.run(8)
+        workers.update(value=value, fails=False)
+
+    lease.until("ACTIVE").until("REVERTED")
+
+    assert (workers["value"], lease.events("DRIFT_DETECTED")) == (5, [])
+
+
+def test_a_value_that_may_be_our_own_write_rounded_is_reported_and_comes_down(world, size):
+    world.hook = lambda *moment: moment == ("invoke", "after") and size["value"] == 8 and crash_once()
+
+    def crash_once():
+        world.hook = None
+        raise Crash
+
+    lease = world.lease(7, target="custom").until("ACTIVE").until("REVERTED")
+
+    assert (size["value"], [event["baseline"] for event in lease.events("DRIFT_DETECTED")]) == (4, [4])

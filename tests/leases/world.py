@@ -110,7 +110,7 @@ class World:
 
     def invoke(self, execution, state="Settle"):
         """One delivery of a state's invocation."""
-        event = {"ticket": execution.ticket, "execution": execution.arn, "graph": "lease", "state": state}
+        event = {"ticket": execution.ticket, "execution": execution.arn, "graph": first.graph, "state": state}
         event["at"] = timestamp(self.clock.now)
         invocation = msgspec.convert(event | {"previous": execution.previous, "token": execution.token}, Invocation)
         self._depth += 1

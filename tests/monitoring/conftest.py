@@ -3,7 +3,7 @@ import json
 import pytest
 
 from amends.core.layout import INDEXES
-from amends.core.run import Run
+from amends.core.saga.record import SagaRun
 from amends.core.workflow import Workflow
 from amends.runtime import aws, registry, store, table
 from tests.apps.ops.ops_flows import Order
@@ -14,7 +14,7 @@ class Everything(Workflow):
     """Has every status that a gauge is about."""
 
     kind = "saga"
-    record = Run
+    record = SagaRun
     statuses = ("PENDING_FIX", "ROLLBACK_PENDING_FIX", "REVERT_PENDING_FIX", "COMPLETED")
 
 
@@ -28,7 +28,7 @@ class Bench:
     def put(self, status, *, age=0, stay=0, shard=None, **fields):
         now, nonce = store.now(), new_id()[1:] if shard is None else str(shard)
         fields = {"workflow": "all", "input": "{}", "stamps": ["0"]} | fields
-        run = Run(id=new_id(), nonce=nonce, created_at=now - age, status=status, status_at=now - stay, **fields)
+        run = SagaRun(id=new_id(), nonce=nonce, created_at=now - age, status=status, status_at=now - stay, **fields)
         table.call("put_item", Item=table.to_item(run))
         return run
 

@@ -43,6 +43,8 @@ def test_every_alarm_watches_a_metric_that_its_trouble_really_emits(app, bench, 
     for status in metrics.STATUS_OF.values():
         run = bench.put(status, age=86400, stay=86400)
     store.update(bench.workflow, run, lambda change: change.record("DRIFT_DETECTED"))
+    delayed = bench.put("RUNNING", delayed_since=store.now() - 900)
+    store.update(bench.workflow, delayed, lambda change: change.set_timer("retry", 300))
     bench.put("COMPLETED", ended=True, due=1, outbox=[Message("mail", "ending", attempts=30)])
     bench.put("RUNNING", workflow="removed", due=1)
 

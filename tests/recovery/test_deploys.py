@@ -95,7 +95,7 @@ def test_the_undo_of_a_removed_step_is_never_skipped(runs):
     run.act("cancel", reason="Stop.")
 
     assert "renamed_from='a'" in run.until("ROLLBACK_PENDING_FIX", step="a")["reason"]
-    run.act("resolve", reason="Undone by hand.")
+    run.act("resolve", reason="Undone by hand.", step="a")
     run.until("ROLLED_BACK")
     assert calls(run) == ["a", "b", "undo_b"]
 

@@ -88,20 +88,17 @@ def test_after_an_attempt_whose_end_nobody_saw_one_timeout_passes_before_the_und
     assert_at_rest(run)
 
 
-def test_a_throttled_step_is_retried_then_pauses_and_goes_on_after_a_fix(lab):
+def test_a_throttled_step_waits_until_it_can_run(lab):
     function = {"FunctionName": lab.function("slow: step b")["FunctionName"]}
     lab.client("lambda").put_function_concurrency(**function, ReservedConcurrentExecutions=0)
     try:
         run = script(lab, "slow")
-        assert "TooManyRequests" in run.until("PENDING_FIX", step="b")["reason"]
+        assert "TooManyRequests" in eventually(lambda: run.events("CALL_DELAYED"))[0]["details"]["error"]
     finally:
         lab.client("lambda").delete_function_concurrency(**function)
 
-    run.act("fix")
-
-    run.until("COMPLETED")
-    assert calls(run) == ["a", "b"]
-    assert len(run.events("STEP_FAILED")) == 2
+    assert not run.until("COMPLETED")["steps"][1]["unsure"]
+    assert (calls(run), run.events("STEP_FAILED")) == (["a", "b"], [])
     # This saga is on the express lane, which a step that may take 280 seconds does not fit in.
     assert "Express" not in run.get()["execution_arn"]
 
@@ -126,7 +123,7 @@ def test_a_secret_that_a_step_prints_logs_raises_or_returns_is_masked(lab):
     assert done["steps"][0]["result"] | {"padding": ""} == {"reference": "paid with ***", "card": "***", "padding": ""}
     assert run.events("STEP_FAILED")[0]["details"]["error"] == "ValueError: raised '***'"
     logs = eventually(lambda: "printed ***" in (text := "\n".join(lab.logs())) and text)
-    assert "logged ***" in logs
+    assert all(f"{way} ***" in logs for way in ("logged", "kept", "lines", "child"))
     assert secret[5:] not in json.dumps([done, run.events(), run.history(), logs], default=str)
 
 

@@ -153,7 +153,7 @@ def test_a_stuck_undo_holds_the_older_ones_until_it_is_patched(app):
     eventually(lambda: len(run.events("UNDO_FAILED")) == 2)
     assert "does not read employer_name" in run.post("fix", patch={"employer_name": "Other"}).detail
 
-    run.act("fix", patch={"property_id": "P-100"})
+    run.act("fix", patch={"property_id": "P-100"}, accept=["perform_title_search"])
 
     assert run.until("ROLLED_BACK")["input"]["property_id"] == "LOCKED_TITLE"
     assert (held(run), released(run)) == ([], VENDORS[3::-1])
@@ -164,7 +164,7 @@ def test_a_stuck_undo_that_was_done_by_hand_is_not_called_again(app):
     assert run.act("cancel", reason="Too late to matter.")["status"] == "ROLLBACK_PENDING_FIX"
     assert "reason is required" in run.post("resolve").detail
 
-    run.act("resolve", reason="Released by phone.")
+    run.act("resolve", reason="Released by phone.", step="perform_title_search")
 
     run.until("ROLLED_BACK")
     assert (held(run), released(run)) == (["title"], ["underwriter", "appraiser", "bureau"])
@@ -181,7 +181,7 @@ def test_an_undo_that_keeps_failing_is_retried_and_then_stuck(app):
     run.until("ROLLBACK_PENDING_FIX", step="order_appraisal")
     assert held(run) == ["bureau", "appraiser"]
 
-    run.act("fix", patch={"property_address": "5 Example Way"})
+    run.act("fix", patch={"property_address": "5 Example Way"}, accept=["order_appraisal"])
 
     run.until("ROLLED_BACK")
     assert (held(run), released(run)) == ([], ["title", "appraiser", "bureau"])

@@ -23,10 +23,11 @@ def test_an_early_signal_is_kept_and_a_repeated_one_counts_once(lab):
     in_flight(run, "a")
 
     run.act("signal", name="payment", data={"amount": 1})
-    again = run.post("signal", name="payment", data={"amount": 2})
+    again = run.post("signal", name="payment", data={"amount": 1})
+    other = run.post("signal", name="payment", data={"amount": 2})
     open_gate(run, "a")
 
-    assert (again.status, again.json["duplicate"]) == (200, True)
+    assert (again.status, again.json["duplicate"], other.status) == (200, True, 409)
     run.until("COMPLETED")
     assert notes(run)[1]["amount"] == 1
     assert len(run.events("SIGNAL_RECEIVED")) == 1
@@ -50,7 +51,7 @@ def test_past_the_point_of_no_return_nothing_turns_back(lab):
     assert "point of no return" in run.post("fix", rewind="a").detail
     run.act("fix")
     run.until("PENDING_FIX")
-    run.act("resolve", reason="Shipped by hand.")
+    run.act("resolve", reason="Shipped by hand.", step="ship")
 
     run.until("COMPLETED")
     assert calls(run) == ["a", "ship", "ship"]

@@ -20,7 +20,8 @@ def operate(trial, run, *, bad_address=None, pays=True):
         return False
     if "address is unknown" in run.reason:
         return trial.send(bad_address[0], **bad_address[1])
-    return trial.send("fix", **({"patch": {"card": "unlocked"}} if "card is locked" in run.reason else {}))
+    unlock = {"patch": {"card": "unlocked"}, "accept": ["charge"]}
+    return trial.send("fix", **(unlock if "card is locked" in run.reason else {}))
 
 
 def check_effects(trial, folder, *, effects):

@@ -7,14 +7,14 @@ import msgspec
 
 from amends.core.actions import Reason, Request, Verbatim
 from amends.core.approval import review, routing
-from amends.core.approval.declaration import Approval
 from amends.core.approval.record import StoredDocument
 from amends.core.approval.review import ApprovalChange
 from amends.core.approval.submission import Comment, Document
+from amends.core.conversion import interpret
+from amends.core.encoding import contents
 from amends.core.errors import Conflict, Invalid
 from amends.core.fields import Email
-from amends.core.reading import differences, read
-from amends.core.values import to_data
+from amends.core.patching import differences, patched
 
 MAX_REASSIGNMENTS = 100
 
@@ -35,12 +35,6 @@ class Reassign(Request, kw_only=True):
     reason: Reason
 
 
-def check_own_fields(workflow: Approval, data: dict[str, Any]) -> None:
-    """The owner's type may have rules of its own, in `__post_init__`."""
-    if workflow.own_type:
-        read(workflow.own_type, {}, over={name: data[name] for name in workflow.own_fields}, where="input")
-
-
 def resubmit_obstacle(change: ApprovalChange) -> str | None:
     status = change.run.status
     return None if status == "CHANGES_REQUESTED" else f"The run is {status}, and nobody has asked for changes."
@@ -55,7 +49,7 @@ def resubmit(
     change: ApprovalChange, request: Resubmit, keep: Callable[[ApprovalChange, Document], StoredDocument]
 ) -> None:
     """`keep` stores the document. It is called last, so that a request that is refused leaves nothing behind."""
-    run, data = change.run, change.input
+    run, data = change.run, change.fields()
     if not (request.document or request.fields or request.comment):
         raise Invalid("A resubmission needs a new document, changed fields or a comment.")
     changed = _changed_fields(change, request.fields) if request.fields is not None else {}
@@ -63,13 +57,13 @@ def resubmit(
         # The saga would go on with its own values, which nobody had then approved.
         raise Invalid(f"The request comes from a run of {run.parent.workflow}, so what that run sent cannot change.")
     if changed:
-        if run.original and change.workflow.sensitive_values(run):
-            run.former_inputs.append(run.input)
         change.replace_input(data | changed)
     review.route(change)
     document = keep(change, request.document) if request.document else None
     if document:
-        change.replace_input(data | changed | {"document": {"filename": document.filename, "sha256": document.sha256}})
+        about = {"filename": document.filename, "sha256": document.sha256}
+        stored = interpret(about, change.workflow.fields["document"].type, "tagged")
+        change.replace_input(data | changed | {"document": stored})
     comment = request.comment and change.masker.text(request.comment)
     change.record(
         "RESUBMITTED", by=change.actor, count=run.round.number, changed=list(changed) or None, comment=comment
@@ -78,13 +72,12 @@ def resubmit(
 
 
 def _changed_fields(change: ApprovalChange, patch: Any) -> dict[str, Any]:
-    workflow, before = change.workflow, change.input
-    after = to_data(read(workflow.input, patch, over=before, where="fields"))
-    changed = {name: after[name] for name in differences(workflow.input, before, after)}
+    workflow, before = change.workflow, change.values.load(change.run.input, change.workflow.input)
+    after = contents(patched(workflow.input, before, patch, change.masker, "fields"))
+    changed = {name: after[name] for name in differences(contents(before), after)}
     allowed = ["title", *workflow.own_fields]
     if fixed := [name for name in changed if name not in allowed]:
         raise Invalid(f"fields.{fixed[0]} cannot be changed. These can: {', '.join(allowed)}.")
-    check_own_fields(workflow, after)
     return changed
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -11,10 +11,11 @@ from amends.core.approval import routing
 from amends.core.approval.record import ApprovalRun, Level, Terms
 from amends.core.approval.submission import Document
 from amends.core.call import Call
+from amends.core.conversion import assemble, initialise
 from amends.core.errors import DeclarationError, Invalid
 from amends.core.fields import Email, Text
 from amends.core.run import Run
-from amends.core.shapes import RECORDS, fields_of, shape_of
+from amends.core.shapes import RECORDS, computed, fields_of, hints, named, shape_of
 from amends.core.values import Value
 from amends.core.workflow import YEAR, Duration, Workflow, check_type, seconds
 
@@ -22,6 +23,7 @@ MAX_REPEATS = 20
 
 _Seconds = Annotated[float, Meta(ge=1, le=10 * YEAR)]
 _Repeats = Annotated[int, Meta(ge=0, le=MAX_REPEATS)]
+_COMPUTED = Meta(extra_json_schema={"readOnly": True})
 _RESERVED = ("title", "submitter", "document", "levels", *Terms.__struct_fields__)
 
 
@@ -58,7 +60,6 @@ class Approval(Workflow):
             seconds(f"The resubmission_timeout of '{name}'", resubmission_timeout),
             _repeats(f"The max_resubmissions of '{name}'", max_resubmissions),
         )
-        self.own_type = input
         own = _own_fields(name, input) if input is not None else []
         self.own_fields = list(fields_of(input)) if input is not None else []
         document = ("document", Document | None, None) if own else ("document", Document)
@@ -67,7 +68,9 @@ class Approval(Workflow):
             fields.append(("levels", list[Level]))
             for term, default in msgspec.structs.asdict(self.terms).items():
                 fields.append((term, _Seconds if term.endswith("_seconds") else _Repeats, default))
-        super().__init__(name, input=msgspec.defstruct("Submission", fields, kw_only=True), events=events)
+        rules = {"__post_init__": _own_rules(input)} if input is not None else {}
+        submission = msgspec.defstruct("Submission", fields, kw_only=True, namespace=rules)
+        super().__init__(name, input=submission, events=events)
         self.levels: list[Level] | Call | None = None
         if callable(levels):
             self.levels = Call(levels)
@@ -82,9 +85,9 @@ class Approval(Workflow):
     def sends_mail(self) -> bool:
         return True
 
-    def sensitive_values(self, run: Run) -> list[tuple[Any, Value | None]]:
+    def values_of(self, run: Run) -> list[tuple[Any, Value | None]]:
         assert isinstance(run, ApprovalRun)
-        return [*super().sensitive_values(run), *((self.input, value) for value in run.former_inputs)]
+        return [*super().values_of(run), *((self.input, value) for value in run.former_inputs)]
 
 
 def _repeats(what: str, count: int) -> int:
@@ -95,13 +98,29 @@ def _repeats(what: str, count: int) -> int:
 
 def _own_fields(name: str, declared: type[Any]) -> list[tuple[str, Any, Any]]:
     check_type(f"The input of '{name}'", declared)
-    if not isinstance(shape_of(declared), RECORDS):
+    if not isinstance(shape := shape_of(declared), RECORDS):
         raise DeclarationError(f"The input of '{name}' is {declared!r}. Give a dataclass.")
-    hints, fields = get_type_hints(declared, include_extras=True), fields_of(declared)
-    if taken := [field for field in fields if field in _RESERVED]:
+    if taken := [field for field in named(shape) if field in _RESERVED]:
         raise DeclarationError(f"The input of '{name}' has the field '{taken[0]}', which approvals use. Rename it.")
     make: Any = msgspec.field
-    return [
-        (field.name, hints[field.name], make(name=key, default=field.default, default_factory=field.default_factory))
-        for key, field in fields.items()
-    ]
+    fields = []
+    for key, field in named(shape).items():
+        hint, defaults = hints(shape)[key], {"default": field.default, "default_factory": field.default_factory}
+        if key in computed(shape):
+            hint, defaults = Annotated[hint, _COMPUTED], {"default": msgspec.UNSET}
+        fields.append((field.name, hint, make(name=key, **defaults)))
+    return fields
+
+
+def _own_rules(declared: type[Any]) -> Callable[[Any], None]:
+    """The owner's type may check its fields, or set them, in a `__post_init__` of its own."""
+    shape: Any = shape_of(declared)
+
+    def apply(submission: Any) -> None:
+        sent = {key: getattr(submission, f.name) for key, f in named(shape).items() if key not in computed(shape)}
+        own = initialise(assemble(shape, sent))
+        for field in shape.fields:
+            if not isinstance(own, dict) and hasattr(own, field.name):
+                setattr(submission, field.name, getattr(own, field.name))
+
+    return apply

@@ -70,7 +70,7 @@ class ApprovalRun(Run, kw_only=True):
     reminders: int = 0
     round: Round = field(default_factory=Round)
     earlier: list[Value] = []
-    # The inputs between the first and the present one, if they hold secrets, which must stay masked.
+    # From format 1: the inputs between the first and the present one, if they hold secrets, which must stay masked.
     former_inputs: list[Value] = []
     # Every reassignment, in order. They apply to later rounds too.
     substitutes: list[tuple[str, str]] = []

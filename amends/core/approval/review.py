@@ -11,9 +11,10 @@ from amends.core.approval.record import ApprovalRun, Decision, Level, Round, Sea
 from amends.core.call import Call
 from amends.core.change import Change
 from amends.core.context import Context
-from amends.core.errors import Invalid
+from amends.core.errors import AmendsError, Invalid
+from amends.core.masking import Masker, clip, traces_of
 from amends.core.run import Message, timestamp
-from amends.core.values import Value, to_data
+from amends.core.values import Value
 
 ApprovalChange = Change[Approval, ApprovalRun]
 Standing = Literal["open", "used", "replaced", "superseded", "withdrawn", "expired", "settled"]
@@ -39,10 +40,12 @@ def route(change: ApprovalChange) -> None:
     """Choose the levels for the run's input as it is now."""
     run, declared, fields = change.run, change.workflow.levels, change.input
     if isinstance(declared, Call):
+        given = change.fields()
         try:
-            levels = routing.read_levels(declared(fields.get, Context(workflow=run.workflow, run_id=run.id)))
-        except (ValueError, Invalid) as error:
-            raise Invalid(f"The request cannot be routed: {change.safe(str(error))}") from None
+            levels = routing.read_levels(declared(given.get, Context(workflow=run.workflow, run_id=run.id)))
+        except (ValueError, AmendsError) as error:
+            masker = Masker(traces_of([given.get(name) for name in declared.parameters]), base=change.masker)
+            raise Invalid(f"The request cannot be routed: {clip(masker.text(str(error)))}") from None
     elif declared is None and "levels" in fields:
         levels = msgspec.convert(fields["levels"], list[Level])
         routing.refuse_misfits(levels, fields["submitter"])
@@ -61,7 +64,7 @@ def begin(change: ApprovalChange, document: StoredDocument | None) -> None:
 def open_round(change: ApprovalChange, document: StoredDocument | None, comment: str | None) -> None:
     run, previous = change.run, change.run.round
     if previous.number:
-        run.earlier.append(change.values.keep(to_data(previous)))
+        run.earlier.append(change.values.keep(msgspec.json.decode(msgspec.json.encode(previous))))
     run.round = Round(previous.number + 1, change.now, run.input, document or previous.document, _keep(change, comment))
     if document:
         about: dict[str, Any] = {

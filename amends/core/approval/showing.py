@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
+import msgspec
+
 from amends.core.approval import review
 from amends.core.approval.record import Round, StoredDocument
 from amends.core.approval.review import ApprovalChange
 from amends.core.run import timestamp
-from amends.core.values import to_data
 
 
 def filename(change: ApprovalChange, document: StoredDocument) -> str:
@@ -17,8 +18,8 @@ def filename(change: ApprovalChange, document: StoredDocument) -> str:
 
 def round_view(change: ApprovalChange, round: Round) -> dict[str, Any]:
     workflow = change.workflow
-    fields = change.shown(workflow.input, workflow.defaults | change.values.read(round.input))
-    document = round.document and to_data(round.document) | {"filename": filename(change, round.document)}
+    fields = change.shown_input(round.input)
+    document = round.document and msgspec.to_builtins(round.document) | {"filename": filename(change, round.document)}
     return {
         "version": round.number,
         "submitted_at": timestamp(round.at),
@@ -53,7 +54,7 @@ def report(change: ApprovalChange) -> dict[str, Any]:
         "id": run.id,
         "status": run.status,
         "approved_at": timestamp(run.status_at),
-        "submitter": change.input["submitter"],
+        "submitter": change.shown_input()["submitter"],
         **{name: rounds[-1][name] for name in ("title", "fields", "version", "document")},
         "rounds": rounds,
     }

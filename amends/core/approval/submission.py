@@ -7,22 +7,23 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from amends.core.errors import Invalid, TooLarge
+from amends.core.fields import Trimmed
 
 # As base64 in JSON, this fits in the 6 MB that Lambda takes.
 MAX_INLINE_BYTES = 4_000_000
 MAX_DOCUMENT_BYTES = 128 * 1024 * 1024
 MAX_COMMENT = 2000
 
-Comment = Annotated[str, Meta(max_length=MAX_COMMENT)]
+Comment = Annotated[Trimmed, Meta(max_length=MAX_COMMENT)]
 
 
 class Document(Struct, omit_defaults=True):
     """A file, either inline or as the id of an upload. With `sha256`, other content is refused."""
 
-    filename: Annotated[str, Meta(min_length=1, max_length=255)]
-    content_base64: str | None = None
-    upload_id: Annotated[str, Meta(max_length=900)] | None = None
-    sha256: Annotated[str, Meta(pattern="^[0-9a-fA-F]{64}$")] | None = None
+    filename: Annotated[Trimmed, Meta(min_length=1, max_length=255)]
+    content_base64: Trimmed | None = None
+    upload_id: Annotated[Trimmed, Meta(max_length=900)] | None = None
+    sha256: Annotated[Trimmed, Meta(pattern="^[0-9a-fA-F]{64}$")] | None = None
 
     def __post_init__(self) -> None:
         self.sha256 = self.sha256 and self.sha256.lower()

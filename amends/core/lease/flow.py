@@ -157,7 +157,8 @@ def _learn(change: LeaseChange, ledger: Ledger, outcome: Outcome) -> None:
         return
     for drift in _new_drifts(run, ledger):
         run.drifts_seen, run.current = drift.seq, drift.found
-        run.baseline = ledger.baseline if drift.found.value is None else drift.found
+        is_latest = drift is ledger.drifts[-1]
+        run.baseline = ledger.baseline if drift.found.value is None or is_latest else drift.found
         _record_value(change, "DRIFT_DETECTED", expected=drift.expected.value)
     before, run.baseline, run.current = run.current, ledger.baseline, ledger.confirmed
     if outcome.done and not outcome.leaving and run.status == "RAISING":

@@ -16,7 +16,7 @@ CALL_SECONDS = 45
 # How long after an answer, or after the service was last busy, a change may still show.
 LANDING_SECONDS = 30
 # Reads are eventually consistent: for this long after a change, the value before it may come back.
-ECHO_SECONDS = 10
+ECHO_SECONDS = LANDING_SECONDS
 MAX_HOLDS = 1000
 _KEPT = 10
 
@@ -51,6 +51,14 @@ class Intent(Record):
     # The hold that must hear of a failure, if it still cares.
     by: str = ""
     accepted: bool = False
+    # Format 2. The call gave an error, which leaves it open whether it took effect.
+    failed: bool = False
+
+
+class Former(Record):
+    setting: Setting
+    # When it gave way to another.
+    at: float
 
 
 class Drift(Record):
@@ -73,11 +81,22 @@ class Ledger(Record):
     # What was asked for, if the target rounded that up to the confirmed value.
     rounded_from: int | None = None
     drifts: list[Drift] = []
+    # Format 2. The values before `previous` that may still come back.
+    earlier: list[Former] = []
+
+    @property
+    def format(self) -> int:
+        return 2 if self.earlier or (self.intent and self.intent.failed) else 1
+
+    def _echoes(self, now: float) -> list[Former]:
+        formers = [*self.earlier, *([Former(self.previous, self.confirmed_at)] if self.previous else ())]
+        return [former for former in formers if now < former.at + ECHO_SECONDS]
 
     def is_echo(self, seen: Setting, now: float) -> bool:
         if self.intent and self.intent.accepted and seen.matches(self.intent.setting):
             return False
-        return bool(self.previous and seen.matches(self.previous) and now < self.confirmed_at + ECHO_SECONDS)
+        is_known = bool(self.confirmed and seen.matches(self.confirmed))
+        return not is_known and any(seen.matches(former.setting) for former in self._echoes(now))
 
     def observe(self, reading: Reading, now: float, *, exact: bool) -> None:
         """Take in a settled reading.
@@ -86,10 +105,17 @@ class Ledger(Record):
         """
         seen, intent = reading.setting, self.intent
         landed = bool(intent and seen.matches(intent.setting))
+        self.earlier = [former for former in self.earlier if now < former.at + ECHO_SECONDS]
         if self.confirmed and self.holds and not seen.matches(self.confirmed):
-            self.rounded_from = intent.setting.value if intent and not exact else None
-            if not (landed or self.rounded_from is not None or any(map(seen.matches, self.doubted))):
-                self._drifted(self.confirmed, seen, now)
+            if intent and intent.failed and not (exact or landed) and now < intent.until:
+                # Either the write is on its way after all, or a person has stepped in. Only time tells.
+                return
+            is_ours = intent is not None and not exact and (landed or _may_round(intent, self.confirmed, seen))
+            self.rounded_from = intent.setting.value if intent and is_ours else None
+            if not (landed or any(map(seen.matches, self.doubted))) and not (is_ours and intent and intent.accepted):
+                # If nobody saw how our write ended, the value may be anyone's: it is reported, and still comes down.
+                self._drifted(self.confirmed, seen, now, adopt=not is_ours)
+            self.earlier = self._echoes(now)
             self.previous, self.confirmed_at = self.confirmed, now
         if not self.holds or (self.baseline and seen.matches(self.baseline)):
             self.baseline = seen
@@ -102,11 +128,11 @@ class Ledger(Record):
         if not landed and (reading.failure or intent.accepted) and intent.by in self.holds:
             self.holds[intent.by].failure = reading.failure or f"The change was accepted, but left {seen.value}."
 
-    def _drifted(self, expected: Setting, found: Setting, now: float) -> None:
+    def _drifted(self, expected: Setting, found: Setting, now: float, *, adopt: bool) -> None:
         drift = Drift(self.drifts[-1].seq + 1 if self.drifts else 1, now, expected, found)
         self.drifts = [*self.drifts, drift][-_KEPT:]
         if found.value is not None:
-            self.baseline = found
+            self.baseline = found if adopt else self.baseline
         elif expected.value is not None:
             # Whoever stops a resource tends to start it again with the value that they found, which was our raise.
             self._doubt(expected)
@@ -156,6 +182,12 @@ class Ledger(Record):
     def disown(self, deployed: Collection[str], now: float) -> None:
         """Drop the expired holds of workflows that a deploy has removed. No driver is left to do it."""
         self.holds = {n: hold for n, hold in self.holds.items() if hold.workflow in deployed or hold.until > now}
+
+
+def _may_round(intent: Intent, before: Setting, seen: Setting) -> bool:
+    """Whether the write explains a value other than its own. One that failed explains none."""
+    asked, was, now = (setting.value or 0 for setting in (intent.setting, before, seen))
+    return not intent.failed and (now > was) == (asked > was)
 
 
 class Outcome(Struct):

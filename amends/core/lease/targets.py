@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
+from amends.core.call import refuse_generator
 from amends.core.errors import DeclarationError
 from amends.core.workflow import YEAR, Duration, seconds
 
@@ -124,8 +125,9 @@ class CustomTarget(Target):
 def _check_function(what: str, function: Callable[..., object], takes: str, *arguments: int) -> None:
     try:
         inspect.signature(function).bind(*arguments)
-        fits = inspect.isfunction(function) and not inspect.iscoroutinefunction(function)
+        fits = inspect.isfunction(function)
     except (TypeError, ValueError):
         fits = False
     if not fits:
         raise DeclarationError(f"{what} is {function!r}. Pass a plain function that takes {takes}.")
+    refuse_generator(function)

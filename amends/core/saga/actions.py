@@ -1,31 +1,40 @@
 """What clients and operators can do to a saga."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from amends.core.actions import Action, Reason, Request, Verbatim
+from amends.core.conversion import capture, interpret
+from amends.core.encoding import same
 from amends.core.errors import Conflict, Invalid
+from amends.core.fields import Text
 from amends.core.reading import read
 from amends.core.run import PAUSED
-from amends.core.saga import alignment, fixing, flow, tasks
+from amends.core.saga import alignment, arguments, effects, fixing, flow, rewinding, tasks
 from amends.core.saga.arguments import SagaChange
 from amends.core.saga.record import News, StepRecord
 from amends.core.saga.steps import WaitForSignal
-from amends.core.spelling import fold
-from amends.core.values import to_data
+from amends.core.shapes import shape_of
 
 
-class Explained(Request):
+class Cancel(Request, kw_only=True):
     reason: Reason
+    # The steps whose effects may be left in place.
+    accept: fixing.Accept = None
 
 
-class Resolve(Explained):
-    # Guards against resolving a later step than the one that the operator has looked at.
-    step: str | None = None
+class Resolve(Request, kw_only=True):
+    reason: Reason
+    # It is demanded only once a resolve is possible, so that the refusal can say which step is waiting.
+    step: Annotated[Text | None, Meta(description="Required: the step that was dealt with by hand.")] = None
 
 
-class Signal(Request):
-    name: Reason
+class Signal(Request, kw_only=True):
+    name: Text
     data: Verbatim = None
+    # Take the place of an earlier signal that no step has read yet.
+    replace: bool = False
 
 
 def _fix_obstacle(change: SagaChange) -> str | None:
@@ -36,20 +45,29 @@ def _cancel_obstacle(change: SagaChange) -> str | None:
     return None if change.run.floor is None else "The run has passed its point of no return, so it can only go forward."
 
 
-def _cancel(change: SagaChange, request: Explained) -> None:
+def _cancel(change: SagaChange, request: Cancel) -> None:
+    run, accepted = change.run, effects.named(change, request.accept)
+    compensates = run.cancel.compensate if run.cancel else change.workflow.compensate_on_cancel
+    if compensates or run.ending == "ROLLED_BACK":
+        run.may_leave += effects.demand([*effects.in_the_way(change), *effects.in_flight(change)], accepted)
     flow.request_cancel(change, change.safe(request.reason), change.actor)
-    run = change.run
     if run.status == "ROLLBACK_PENDING_FIX" and not (run.current and run.current.state == "stuck"):
-        # Only its execution was stopped, and going on is what a cancel asks for.
+        # No undo is stuck, and going on is what a cancel asks for.
         change.become("COMPENSATING", run.cause)
 
 
 def _resolve_obstacle(change: SagaChange) -> str | None:
-    run = change.run
+    run, step = change.run, change.run.current
+    if fixing.stuck_step(change) or (run.status == "ROLLBACK_PENDING_FIX" and flow.held_by(change)):
+        return None
     # Past the point of no return a step that can never succeed would otherwise hold its run for ever.
-    if fixing.stuck_step(change) or (run.status == "PENDING_FIX" and run.floor is not None and run.current):
+    if run.status == "PENDING_FIX" and step and (run.floor is not None or _may_be_done(change, step)):
         return None
     return f"The run is {run.status}, and no undo is stuck."
+
+
+def _may_be_done(change: SagaChange, step: StepRecord) -> bool:
+    return step.code == effects.HELD or (step.state != "completed" and effects.is_lasting(change, step))
 
 
 def _resolve(change: SagaChange, request: Resolve) -> None:
@@ -58,20 +76,38 @@ def _resolve(change: SagaChange, request: Resolve) -> None:
     obstacle = None if undoing else alignment.obstacle(change.workflow, run)
     if obstacle and not obstacle.unreachable:
         raise Conflict(obstacle.reason)
-    step = StepRecord(obstacle.unreachable) if obstacle and obstacle.unreachable else run.steps[run.at]
-    if request.step and fold(request.step) != fold(step.name):
-        raise Conflict(f"It is '{step.name}' that waits to be resolved now, not '{change.safe(request.step)}'.")
+    held = flow.held_by(change)
+    name = held[0].step if held else obstacle.unreachable if obstacle else run.steps[run.at].name
+    if not request.step:
+        # Or a request that is sent twice would write off the next undo too.
+        raise Invalid(f'step is required. If it is \'{name}\' that you have dealt with by hand, add "step": "{name}".')
+    if not alignment.is_named(change.workflow, name or "", request.step):
+        raise Conflict(f"It is '{name}' that waits to be resolved now, not '{change.safe(request.step)}'.")
+    step = next((step for step in run.steps if step.name == name and not obstacle), StepRecord(name or ""))
     event = "UNDO_RESOLVED" if undoing else "STEP_RESOLVED"
-    change.record(event, step.name, by=change.actor, reason=change.safe(request.reason))
+    change.record(event, name, by=change.actor, reason=change.safe(request.reason))
     run.failures = run.undo_failures = 0
+    run.timers.pop("key", None)
     if obstacle:
         step.state = "skipped"
         run.steps.insert(obstacle.position, step)
         run.at, run.floor = run.at + 1, (run.floor or 0) + 1
         fixing.resume(change)
-    else:
-        step.state = "undone" if undoing else "completed"
-        change.become("COMPENSATING" if undoing else "RUNNING", run.cause)
+        return
+    with change.keeping_secrets():
+        earlier = run.lasting.pop(step.name, None)
+        effects.stamp_type(change, step)
+        if undoing:
+            step.state = step.state if earlier else "undone"
+        elif earlier:
+            step.state, step.key, step.result = "completed", earlier.key, earlier.result
+            step.effect, step.key_until = earlier.effect, earlier.key_until
+        else:
+            # Done by hand, so the vendor knows it by no key.
+            step.state, step.effect, step.key_until = "completed", True, 0
+            if step.key is None:
+                step.key = run.keys = run.keys + 1
+    change.become("COMPENSATING" if undoing else "RUNNING", run.cause)
 
 
 def _signal_obstacle(change: SagaChange) -> str | None:
@@ -84,15 +120,42 @@ def _signal_obstacle(change: SagaChange) -> str | None:
 
 def _signal(change: SagaChange, request: Signal) -> bool:
     steps = [step for step in change.workflow.steps.values() if isinstance(step, WaitForSignal)]
-    step = next((s for s in steps if fold(request.name) in map(fold, (s.name, *s.renamed_from))), None)
+    step = next((s for s in steps if alignment.is_named(change.workflow, s.name, request.name)), None)
     if step is None:
         raise Invalid(f"There is no signal '{change.safe(request.name)}'. Use: {', '.join(s.name for s in steps)}.")
-    data = to_data(read(step.result_type, request.data, where="data"))
-    if step.name in change.run.signals:
+    run, name, declared = change.run, step.name, step.result_type
+    tree = interpret(capture(read(declared, request.data, where="data")), shape_of(declared), "tagged")
+    earlier = run.signals.get(name)
+    if earlier and same(change.values.load(earlier.data, declared), tree, as_numbers=not request.replace):
         return True
-    change.run.signals[step.name] = News(tasks.keep(change, data, "The signal's data"), change.run.keys)
-    change.record("SIGNAL_RECEIVED", step.name, by=change.actor)
+    _check_signal_counts(change, name, replace=request.replace)
+    with change.keeping_secrets():
+        run.signals[name] = News(tasks.keep(change, tree, "The signal's data", declared), run.keys)
+        if run.undo_to is None:
+            rewinding.take_signals(change)
+    change.record("SIGNAL_REPLACED" if earlier else "SIGNAL_RECEIVED", name, by=change.actor)
     return False
+
+
+def _check_signal_counts(change: SagaChange, name: str, *, replace: bool) -> None:
+    """A signal that would be dropped is refused, so that its sender knows."""
+    run = change.run
+    kept = run.steps if run.undo_to is None else run.steps[: run.undo_to]
+    is_passed = any(step.name == name and step.state in alignment.FINISHED for step in kept)
+    if run.undo_to is not None and not is_passed and rewinding.outdated_by(change, run.undo_to):
+        raise Conflict("The run is rewinding, and this signal may be about what is being undone. Send it again after.")
+    if name not in run.signals:
+        if is_passed:
+            raise Conflict(f"The run has gone past '{name}' without it, so the signal would have no effect.")
+        return
+    known = f"The run already has the signal '{name}', with other data"
+    if readers := [s.name for s in run.steps if s.state != "pending" and name in arguments.reads(change, s)]:
+        raise Conflict(
+            f"{known}, and {', '.join(readers)} has used it. While the run is paused, an operator can replace it "
+            f'with a fix: {{"patch": {{"{name}": <data>}}}}.'
+        )
+    if not replace:
+        raise Conflict(f'{known}. To replace it, send this again with "replace": true.')
 
 
 def answer(change: SagaChange, key: str, outcome: dict[str, Any]) -> None:
@@ -104,7 +167,7 @@ def answer(change: SagaChange, key: str, outcome: dict[str, Any]) -> None:
 
 ACTIONS = {
     "fix": Action("Patch a paused run's input, or just try again.", fixing.Fix, _fix_obstacle, fixing.fix),
-    "cancel": Action("Stop after the step in flight, and undo.", Explained, _cancel_obstacle, _cancel),
+    "cancel": Action("Stop after the step in flight, and undo.", Cancel, _cancel_obstacle, _cancel),
     "resolve": Action("Record that a stuck undo was done by hand.", Resolve, _resolve_obstacle, _resolve),
     "signal": Action("Deliver a signal that a step waits for.", Signal, _signal_obstacle, _signal),
 }

@@ -4,21 +4,41 @@ from typing import NamedTuple
 
 from amends.core.saga.declaration import Saga
 from amends.core.saga.record import SagaRun, StepRecord
-from amends.core.saga.steps import BaseStep
+from amends.core.spelling import fold
 
 FINISHED = ("completed", "skipped")
 
 
+def is_named(saga: Saga, step: str, typed: str) -> bool:
+    """A person may know the step by the name that it had before a deploy."""
+    return fold(typed) in map(fold, [step, *(old for old, new in saga.renames.items() if new == step)])
+
+
 def rename(saga: Saga, run: SagaRun) -> None:
+    run.step = run.step and saga.renames.get(run.step, run.step)
     for step in run.steps:
         step.name = saga.renames.get(step.name, step.name)
     run.signals = {saga.renames.get(name, name): value for name, value in run.signals.items()}
     run.lasting = {saga.renames.get(name, name): value for name, value in run.lasting.items()}
+    for names in (run.may_leave, run.may_repeat, *(step.reads for step in run.steps)):
+        names[:] = [name if name in saga.fields else saga.renames.get(name, name) for name in names]
 
 
-def lost_undo(step: StepRecord, declared: BaseStep | None) -> str | None:
-    if not step.has_undo or (declared and declared.has_undo):
+def _retyped(saga: Saga, run: SagaRun, step: StepRecord) -> str | None:
+    if not (declared := saga.find(step.name)) or saga.step_for(run, step):
         return None
+    return (
+        f"'{step.name}' was of the type '{run.type_of(step)}' when this run reached it, and is now '{declared.type}'. "
+        "Deploy it as it was"
+    )
+
+
+def lost_undo(saga: Saga, run: SagaRun, step: StepRecord) -> str | None:
+    declared = saga.step_for(run, step)
+    if not step.has_undo or step.state == "undone" or (declared and declared.has_undo):
+        return None
+    if problem := _retyped(saga, run, step):
+        return problem
     return (
         f"The step '{step.name}' has run, but {'its undo' if declared else 'it'} is no longer deployed. "
         f"Deploy it again (with renamed_from='{step.name}' if it has a new name)"
@@ -41,9 +61,11 @@ def obstacle(saga: Saga, run: SagaRun) -> Obstacle | None:
     missed = next((index for index, name in enumerate(order) if name not in done), len(order))
     for index, step in enumerate(history):
         declared, can_undo = saga.find(step.name), index >= (run.floor or 0)
-        if can_undo and (problem := lost_undo(step, declared)):
+        if can_undo and (problem := _retyped(saga, run, step)):
+            return Obstacle(index, f"{problem} and send a fix, or send a fix with rewind to run it as it is now.")
+        if can_undo and (problem := lost_undo(saga, run, step)):
             return Obstacle(index, f"{problem}, then send a fix.")
-        if not declared and step.unsure and step.state not in FINISHED:
+        if not declared and step.unsure and step.effect is not False and step.state not in FINISHED:
             reason = (
                 f"The step '{step.name}' may have taken effect, but is no longer deployed. Deploy it again (with "
                 f"renamed_from='{step.name}' if it has a new name), or send a fix with rewind to go on without it."
@@ -62,7 +84,7 @@ def align(saga: Saga, run: SagaRun) -> None:
     history = [step for step in run.steps if step.state != "pending"]
     if history and history[-1].state not in FINISHED and history[-1].name not in saga.steps:
         history.pop()
-        run.failures = 0
+        run.failures, run.delayed_since = 0, None
         run.timers.pop("signal", None)
     done = {step.name for step in history}
     run.steps = history + [StepRecord(name) for name in saga.steps if name not in done]

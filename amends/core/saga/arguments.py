@@ -1,20 +1,24 @@
-"""The values that a saga's functions are called with."""
+"""The values that a saga's functions are called with, and the secrets that they get to know that way."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache
 from types import MappingProxyType
 from typing import Any
 
-import msgspec
-from msgspec import inspect as shapes
+from msgspec.inspect import TypedDictType
 
 from amends.core.call import Call
 from amends.core.change import Change
-from amends.core.context import Context
+from amends.core.context import Context, Usage, watched
+from amends.core.conversion import Misfit, build, undeclared, untyped
+from amends.core.encoding import Tree
 from amends.core.errors import NeedsFix
+from amends.core.masking import Masker, is_distinct, traces_of
 from amends.core.saga.declaration import Saga
 from amends.core.saga.record import SagaRun, StepRecord
-from amends.core.values import digest
+from amends.core.shapes import shape_of
+from amends.core.values import Value, digest
 
 SagaChange = Change[Saga, SagaRun]
 Secrets = Mapping[str, str]
@@ -22,18 +26,58 @@ Secrets = Mapping[str, str]
 _NO_SECRETS: Secrets = MappingProxyType({})
 
 
-def call(change: SagaChange, function: Call, step: StepRecord | None = None, secrets: Secrets = _NO_SECRETS) -> Any:
+def call(
+    change: SagaChange,
+    function: Call,
+    step: StepRecord | None = None,
+    usage: Usage | None = None,
+    secrets: Secrets = _NO_SECRETS,
+) -> Any:
     """Call a step's function or condition, or, without `step`, an ending's mail function."""
-    return function(_look_up(change, change.input), msgspec.structs.replace(context(change, step), secrets=secrets))
+    return function(look_up(change), watched(replace(context(change, step), secrets=secrets), usage or Usage()))
 
 
-def call_undo(change: SagaChange, function: Call, step: StepRecord, secrets: Secrets = _NO_SECRETS) -> Any:
-    told = msgspec.structs.replace(undo_context(change, step), secrets=secrets)
-    return function(_look_up(change, undo_input(change, step)), told)
+def call_undo(
+    change: SagaChange, function: Call, step: StepRecord, usage: Usage, secrets: Secrets = _NO_SECRETS
+) -> Any:
+    result = None
+    try:
+        result = result_for_undo(change, step) if function.contexts else None
+    except NeedsFix as misfit:
+        # Most undos go by the key alone, and must not be held up by a result that they never look at.
+        usage.misfit = misfit
+    # Vendors refuse a key that comes again with other arguments.
+    patch = f"-{digest(step.patched, 6)}" if step.patched else ""
+    forward = context(change, step)
+    attempt = change.run.undo_failures + 1
+    told = replace(forward, key=f"{forward.key}-undo{patch}", result=result, attempt=attempt, secrets=secrets)
+    returned = function(look_up(change, undo_input(change, step)), watched(told, usage), for_undo=True)
+    if usage.misfit and usage.was_refused:
+        raise usage.misfit
+    return returned
 
 
-def undo_input(change: SagaChange, step: StepRecord) -> dict[str, Any]:
-    return change.read_input(step.patched or step.used or change.run.input)
+def undo_input(change: SagaChange, step: StepRecord) -> Value:
+    return step.patched or step.used or change.run.input
+
+
+def result_of(change: SagaChange, step: StepRecord) -> Tree:
+    return change.values.load(step.result, change.workflow.result_type(change.run, step))
+
+
+def result_for_undo(change: SagaChange, step: StepRecord) -> Any:
+    tree, declared = result_of(change, step), change.workflow.result_type(change.run, step)
+    try:
+        return None if tree is None else build(tree, shape_of(declared), "ctx.result", for_undo=True)
+    except Misfit as error:
+        # Its type was wrong from the start. None would say that there is nothing to undo.
+        if step.misfit:
+            return untyped(tree)
+        raise NeedsFix(
+            f"The undo of '{step.name}' cannot take that step's result: {error}. Deploy a return type that fits it "
+            "and send a fix, or undo it by hand and resolve.",
+            code="BAD_ARGUMENT",
+        ) from None
 
 
 def context(change: SagaChange, step: StepRecord | None) -> Context:
@@ -50,32 +94,71 @@ def context(change: SagaChange, step: StepRecord | None) -> Context:
     )
 
 
-def undo_context(change: SagaChange, step: StepRecord) -> Context:
-    result = change.values.read(step.result)
-    # A result that does not fit its type goes as it was stored. None would say that there is nothing to undo.
-    with suppress(msgspec.ValidationError):
-        result = msgspec.convert(result, change.workflow.steps[step.name].result_type, strict=False)
-    # Vendors refuse a key that comes again with other arguments.
-    patch = f"-{digest(step.patched, 6)}" if step.patched else ""
-    forward = context(change, step)
-    return msgspec.structs.replace(
-        forward, key=f"{forward.key}-undo{patch}", result=result, attempt=change.run.undo_failures + 1
-    )
+def look_up(change: SagaChange, input: Value | None = None) -> Callable[[str], Tree]:
+    saga = change.workflow
+
+    def found(name: str) -> Tree:
+        if name not in saga.fields:
+            steps = (step for step in change.run.steps if saga.renames.get(step.name, step.name) == name)
+            return next((result_of(change, step) for step in steps), None)
+        fields = change.fields(input)
+        if name in fields or (isinstance(saga.shape, TypedDictType) and not saga.fields[name].required):
+            return fields.get(name)
+        gone = undeclared(fields, saga.shape)
+        renamed = f", and has '{gone[0]}', which may be its old name" if gone else ""
+        raise NeedsFix(
+            f"This run began before the field '{name}' was declared{renamed}. Add it with a fix.", code="MISSING_FIELD"
+        )
+
+    return found
 
 
-def _look_up(change: SagaChange, fields: dict[str, Any]) -> Callable[[str], Any]:
-    results = {step.name: step.result for step in change.run.steps}
-
-    def look_up(name: str) -> Any:
-        if name not in change.workflow.fields:
-            return change.values.read(results.get(name))
-        if name not in fields and needs_value(change.workflow.fields[name]):
-            raise NeedsFix(f"This run began before '{name}' was declared. Add it with a fix.", code="MISSING_FIELD")
-        return fields.get(name)
-
-    return look_up
+def reads(change: SagaChange, step: StepRecord) -> set[str]:
+    """What the step was given. Format 1 recorded only fields, so earlier steps come from the declaration too."""
+    declared = change.workflow.step_for(change.run, step)
+    return {*step.reads, *(name for name in (declared.takes if declared else ()) if name not in change.workflow.fields)}
 
 
-def needs_value(field: shapes.Field) -> bool:
-    # A factory such as uuid4 would give each step another value.
-    return field.required or field.default_factory is not msgspec.NODEFAULT
+def masker_for(change: SagaChange, names: Iterable[str], step: StepRecord | None = None) -> Masker:
+    """For text from a function that was given these values. Only there is a short secret more than a coincidence."""
+    traces = _traces(change, names, step)
+    return Masker(traces, base=change.masker, in_part=bool(traces))
+
+
+def masker_for_mail(change: SagaChange, function: Call) -> Masker:
+    """A customer reads this, so nothing goes that only resembles a secret: half of their address is half of ours."""
+    return Masker({*_traces(change, function.parameters, None), *filter(is_distinct, change.secrets)})
+
+
+def _traces(change: SagaChange, names: Iterable[str], step: StepRecord | None) -> set[str]:
+    if not change.may_hold_secrets:
+        return set()
+    steps = {each.name: each for each in change.run.steps}
+
+    def given(names: Iterable[str], reader: StepRecord | None) -> set[str]:
+        inputs = {change.run.input, *([reader.used, reader.patched] if reader else ())}
+        versions = [change.fields(value) for value in inputs if value]
+        return {
+            trace
+            for name in names
+            for trace in (passed_on(name) if name in steps else traces_of([each.get(name) for each in versions]))
+        }
+
+    @cache
+    def passed_on(name: str) -> set[str]:
+        if steps[name].result is None:
+            return set()
+        order, result = list(steps), result_of(change, steps[name])
+        earlier = [each for each in reads(change, steps[name]) if each not in order[order.index(name) :]]
+        return traces_of(result) | Masker(given(earlier, steps[name])).found_in(result)
+
+    return given(names, step)
+
+
+def shown_result(change: SagaChange, step: StepRecord) -> Any:
+    declared = change.workflow.step_for(change.run, step)
+    # Once its step is gone, nothing says which parts of a plain result are sensitive.
+    if not declared or step.result is None:
+        return None
+    masker = masker_for(change, [*reads(change, step), step.name], step)
+    return change.shown(declared.result_type, result_of(change, step), masker)

@@ -1,16 +1,14 @@
 """A saga as its owner declares it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from amends.core.call import Call
 from amends.core.errors import DeclarationError
 from amends.core.run import Run
-from amends.core.saga.record import SagaRun
-from amends.core.saga.steps import BaseStep, Function, PointOfNoReturn, Step
-from amends.core.shapes import is_sensitive, shape_of
-from amends.core.values import Value, digest
+from amends.core.saga.record import SagaRun, StepRecord
+from amends.core.saga.steps import BaseStep, Function, PointOfNoReturn
+from amends.core.values import Value
 from amends.core.workflow import Duration, Workflow, seconds
 
 # With undos, grants and a VPC, this many fit in one CloudFormation stack beside every other part of Amends.
@@ -67,7 +65,7 @@ class Saga(Workflow):
                     f"'{self.name}' already has a step or an input field named '{step.name}'. Give the step a name=."
                 )
             skippable = [earlier.name for earlier in self.steps.values() if earlier.when]
-            for call in (step.when, step.action, step.undo if isinstance(step, Step) else None):
+            for call in (step.when, step.action, step.undo):
                 if call:
                     call.check(self._available(), skippable)
             self.steps[step.name] = step
@@ -98,10 +96,19 @@ class Saga(Workflow):
         """The step that a run knows by this name."""
         return self.steps.get(self.renames.get(name, name))
 
-    @cached_property
-    def graph(self) -> str:
-        shape = [(type(step).__name__, step.name, step.has_undo, step.timeout) for step in self.steps.values()]
-        return digest(repr((shape, self.sends_on_completion)), 8)
+    def step_for(self, run: SagaRun, step: StepRecord) -> BaseStep | None:
+        """The same, unless a deploy has given its name to another kind of step."""
+        declared, was = self.find(step.name), run.type_of(step)
+        return declared if declared and was in (None, declared.type, declared.type.partition(" ")[0]) else None
+
+    def result_type(self, run: SagaRun, step: StepRecord) -> Any:
+        return declared.result_type if (declared := self.step_for(run, step)) else Any
+
+    @property
+    def _layout(self) -> object:
+        return [(step.type, step.name, step.has_undo, step.timeout) for step in self.steps.values()], (
+            self.sends_on_completion
+        )
 
     @property
     def sends_mail(self) -> bool:
@@ -111,12 +118,12 @@ class Saga(Workflow):
     def sends_on_completion(self) -> bool:
         return self.events or "COMPLETED" in self.mail
 
-    def sensitive_values(self, run: Run) -> Iterable[tuple[Any, Value | None]]:
+    def values_of(self, run: Run) -> Iterable[tuple[Any, Value | None]]:
         assert isinstance(run, SagaRun)
-        if held := list(super().sensitive_values(run)):
-            yield from held
-            yield from ((self.input, value) for step in run.steps for value in (step.used, step.patched) if value)
-        signals = ((name, news.data) for name, news in run.signals.items())
-        for name, value in (*((step.name, step.result) for step in run.steps), *signals):
-            if value and (declared := self.find(name)) and is_sensitive(shape_of(declared.result_type)):
-                yield declared.result_type, value
+        yield from super().values_of(run)
+        for step in run.steps:
+            yield from ((self.input, value) for value in (step.used, step.patched) if value)
+            yield self.result_type(run, step), step.result
+        others = [(name, news.data) for name, news in run.signals.items()]
+        for name, value in (*others, *((name, entry.result) for name, entry in run.lasting.items())):
+            yield declared.result_type if (declared := self.find(name)) else Any, value

@@ -1,56 +1,104 @@
 """A fix: patch the input of a paused saga, and go on from where that is safe."""
 
-from typing import Any
-
-from msgspec import inspect as shapes
+from typing import Any, NamedTuple
 
 from amends.core.actions import Request, Verbatim
+from amends.core.encoding import Tree, contents, same
 from amends.core.errors import Conflict, Invalid
-from amends.core.masking import MASK, clip, conceal
-from amends.core.reading import differences, read
-from amends.core.saga import alignment, arguments, flow
+from amends.core.fields import Text
+from amends.core.masking import clip
+from amends.core.patching import differences, patched
+from amends.core.saga import alignment, arguments, effects, flow, rewinding, tasks
 from amends.core.saga.arguments import SagaChange
-from amends.core.saga.record import StepRecord
-from amends.core.saga.steps import Step
-from amends.core.shapes import RECORDS, unwrap
+from amends.core.saga.effects import Risk
+from amends.core.saga.record import Left, News, StepRecord
+from amends.core.saga.steps import WaitForSignal
 from amends.core.spelling import fold
-from amends.core.values import to_data
+from amends.core.values import Value
+
+Accept = list[Text] | Text | None
 
 
 class Fix(Request):
+    # Input fields, and signals that the run has received.
     patch: dict[str, Verbatim] | None = None
     # True goes back as far as the patch needs. A step's name goes back at least to that step.
-    rewind: bool | str | None = None
+    rewind: bool | Text | None = None
+    # The steps whose effects may be repeated or left in place.
+    accept: Accept = None
+    # Give up a rollback that a lasting effect has stopped, and finish the run instead.
+    forward: bool = False
+
+
+class _Patch(NamedTuple):
+    fields: dict[str, Tree]
+    # The fields and signals that it changes, each with its type and its value before and after.
+    changes: dict[str, tuple[Any, Tree, Tree]]
 
 
 def fix(change: SagaChange, request: Fix) -> None:
-    run = change.run
-    if run.undo_to is None:
-        _fix_step(change, request)
+    run, accepted = change.run, effects.named(change, request.accept)
+    if request.forward:
+        _go_forward(change, request, accepted)
+    elif run.undo_to is None:
+        _fix_step(change, request, accepted)
     else:
-        _fix_undo(change, request)
+        _fix_undo(change, request, accepted)
     run.undo_failures = run.takeovers = 0
 
 
-def _fix_step(change: SagaChange, request: Fix) -> None:
-    run, before = change.run, change.input
-    after, changed = _patched(change, before, request.patch)
-    target = _rewind_target(change, changed, request.rewind)
-    if changed:
-        for step in run.steps:
-            if step.key is not None:
-                step.used = step.used or run.input
-        change.replace_input(after)
+def _fix_step(change: SagaChange, request: Fix, accepted: list[str]) -> None:
+    run, saga, before = change.run, change.workflow, change.fields()
+    patch = _read_patch(change, run.input, request.patch, received_signals(change))
+    is_for_an_undo = accepted and all((step := saga.find(name)) and step.has_undo for name in accepted)
+    if patch.changes and is_for_an_undo and not request.rewind and not run.lasting.keys() & accepted:
+        raise Conflict(f"This patch is for the undo of '{accepted[0]}', which is not stuck now. Look at the run again.")
+    # No call has been made with a field that the run could not give.
+    changed = [name for name in patch.changes if name in before or name not in saga.fields]
+    target, problem, named = _rewind_target(change, changed, request.rewind)
     rewinds_to = None if target is None else run.steps[target].name
-    change.record(
-        "FIX_APPLIED", run.step, by=change.actor, **_summary(change, before, after, changed), rewind_to=rewinds_to
-    )
+    with change.keeping_secrets():
+        if named in run.signals and isinstance(saga.find(named or ""), WaitForSignal):
+            rewinding.discard(change, named or "", "The run was rewound to it.")
+        for name in [name for name in patch.changes if name not in saga.fields]:
+            _replace_signal(change, name, patch.changes[name][2], target)
+        risks = [*rewinding.risks(change, target, changed), *(_retry_risk(change) if target is None else ())]
+        needed = effects.demand(risks, accepted, problem, '"rewind": true' if problem else "")
+        if saga.fields.keys() & patch.changes:
+            for each in run.steps:
+                each.used = each.used or (run.input if each.key is not None else None)
+            change.replace_input(patch.fields)
+        if target is None:
+            rewinding.take_signals(change)
+    _record(change, patch, needed, rewind_to=rewinds_to)
     run.failures = 0
+    _allow_repeats(change, needed, target)
     if target is not None:
         change.record("REWIND_STARTED", rewinds_to, reason="A fix.")
         flow.turn_back(change, target, f"Rewinding to '{rewinds_to}' for a fix.")
     else:
         resume(change)
+
+
+def _retry_risk(change: SagaChange) -> list[Risk]:
+    step = change.run.current
+    if step and step.state != "completed" and "key" not in change.run.timers and effects.is_lasting(change, step):
+        return [Risk(step.name, False, f"{effects.EXPIRED} (if it did take effect, resolve it instead)")]
+    return []
+
+
+def _allow_repeats(change: SagaChange, names: list[str], target: int | None) -> None:
+    run, step = change.run, change.run.current
+    if target is None and step and step.key is not None and (declared := change.workflow.step_for(run, step)):
+        if step.name in names:
+            names = [name for name in names if name != step.name]
+            run.left.append(Left(step.name, False))
+            effects.start_key(change, declared)
+            step.key_until = run.timers["key"]
+        elif declared.action and not (step.has_undo or declared.has_undo or effects.is_lasting(change, step)):
+            # Nothing has come of the key so far, so its time begins with the next call.
+            effects.start_key(change, declared)
+    run.may_repeat += [name for name in names if name not in run.may_repeat]
 
 
 def resume(change: SagaChange) -> None:
@@ -60,16 +108,19 @@ def resume(change: SagaChange) -> None:
         run.current.state = "pending" if run.current.key is None else "running"
 
 
-def _rewind_target(change: SagaChange, changed: list[str], rewind: bool | str | None) -> int | None:
+def _rewind_target(
+    change: SagaChange, changed: list[str], rewind: bool | str | None
+) -> tuple[int | None, str, str | None]:
+    """Where the fix goes back to, why it needs a rewind that it lacks, and the step that it names."""
     run = change.run
     history = [step for step in run.steps if step.state != "pending"]
-    stale = [index for index, step in enumerate(history) if set(step.reads) & set(changed)]
+    stale = [index for index, step in enumerate(history) if arguments.reads(change, step) & set(changed)]
     finished = [history[index].name for index in stale if history[index].state in alignment.FINISHED]
-    obstacle = alignment.obstacle(change.workflow, run)
+    obstacle, named = alignment.obstacle(change.workflow, run), []
     if obstacle and obstacle.unreachable:
         raise Conflict(obstacle.reason)
     if isinstance(rewind, str):
-        named = [index for index, step in enumerate(history) if fold(step.name) == fold(rewind)]
+        named = [index for index, step in enumerate(history) if alignment.is_named(change.workflow, step.name, rewind)]
         if not named and fold(rewind) not in ("true", "false"):
             raise Invalid(f"rewind must be true, or one of the steps reached: {', '.join(s.name for s in history)}.")
         stale, rewind = stale + named, bool(named) or fold(rewind) == "true"
@@ -77,42 +128,103 @@ def _rewind_target(change: SagaChange, changed: list[str], rewind: bool | str | 
         stale += [len(history) - 1, *([obstacle.position] if obstacle else ())]
     if stale and run.floor is not None and min(stale) < run.floor:
         raise Conflict(f"This would undo '{history[min(stale)].name}', and the run has passed its point of no return.")
-    if finished and not rewind:
-        raise Conflict(
-            f"The patch changes {', '.join(changed)}, and completed steps have used that: {', '.join(finished)}. "
-            'Send it with "rewind": true to undo back to them and run them again.'
-        )
     if obstacle and not rewind:
         raise Conflict(obstacle.reason)
-    if stale and not rewind and history[-1].unsure and not history[-1].has_undo:
-        raise Conflict(
-            f"'{history[-1].name}' has no undo, and may have taken effect with the old {', '.join(changed)}. "
-            'Check that it has not, and send the patch with "rewind": true.'
+    problem = ""
+    if finished and not rewind:
+        undone = [step.name for step in reversed(history[min(stale) :]) if step.has_undo]
+        problem = (
+            f"The patch changes {', '.join(changed)}, and completed steps have used that: {', '.join(finished)}. "
+            f"A rewind would undo {', '.join(undone) or 'nothing'}, and run the steps again from '{finished[0]}'."
         )
-    return min(stale, default=None)
+    return min(stale, default=None), problem, history[named[0]].name if named else None
 
 
-def _fix_undo(change: SagaChange, request: Fix) -> None:
+def received_signals(change: SagaChange) -> dict[str, Any]:
+    """The type of each signal that a fix can patch."""
+    steps = change.workflow.steps.values()
+    return {s.name: s.result_type for s in steps if isinstance(s, WaitForSignal) and s.name in change.run.signals}
+
+
+def _replace_signal(change: SagaChange, name: str, tree: Tree, target: int | None) -> None:
+    run = change.run
+    oldest = None if target is None else rewinding.outdated_by(change, target)
+    is_kept = target is None or any(step.name == name for step in run.steps[:target])
+    if name not in run.signals or (not is_kept and oldest and run.signals[name].after >= oldest):
+        raise Conflict(f"This fix discards the signal '{name}'. Leave it out of the patch, and send it again after.")
+    declared = change.workflow.steps[name].result_type
+    run.signals[name] = News(tasks.keep(change, tree, "The signal's data", declared), run.signals[name].after)
+
+
+def _fix_undo(change: SagaChange, request: Fix, accepted: list[str]) -> None:
     run, step = change.run, stuck_step(change)
     if request.rewind:
         raise Conflict("The run is already turning back. Send the fix without rewind.")
-    summary: dict[str, Any] = {}
-    if step and request.patch:
-        before = arguments.undo_input(change, step)
-        after, changed = _patched(change, before, request.patch)
-        takes = undo_fields(change, step)
-        if unused := [name for name in changed if name not in takes]:
-            raise Invalid(
-                f"The undo of '{step.name}' does not read {', '.join(unused)}. "
-                f"It reads: {', '.join(takes) or 'no field'}."
-            )
-        step.patched = change.values.keep(after, "The input")
-        change.forget_masks()
-        summary = _summary(change, before, after, changed)
-    elif request.patch:
+    if request.patch and not step:
         raise Conflict("No undo is stuck, so there is nothing to patch. Send the fix without a patch.")
-    change.record("FIX_APPLIED", run.step, by=change.actor, **summary)
+    patch, risks = _Patch({}, {}), []
+    if step:
+        patch = _read_undo_patch(change, step, request.patch)
+        if patch.changes:
+            risks = [Risk(step.name, not step.undo_unsure, _patched_undo(step, list(patch.changes)), undo=True)]
+        elif step.undo_unsure and "key" not in run.timers:
+            risks = [Risk(step.name, False, f"{effects.EXPIRED} (if it did take effect, resolve it)", undo=True)]
+    leaving = effects.in_the_way(change) if run.ending == "ROLLED_BACK" else []
+    needed = effects.demand([*risks, *leaving], accepted)
+    run.may_leave += [risk.step for risk in leaving]
+    if step and risks:
+        if patch.changes:
+            is_original = not differences(change.fields(step.used or run.input), patch.fields)
+            with change.keeping_secrets():
+                step.patched = None if is_original else change.keep_input(patch.fields)
+        if declared := change.workflow.step_for(run, step):
+            effects.start_key(change, declared)
+    _record(change, patch, needed)
     change.become("COMPENSATING", run.cause)
+
+
+def _patched_undo(step: StepRecord, changed: list[str]) -> str:
+    what = f"another {', '.join(changed)}"
+    if step.undo_unsure:
+        return f"with {what} it gets a new key, so it may be done twice"
+    return f"is stuck, and this patch is for it alone: it would be called with {what} than its step had"
+
+
+def _read_undo_patch(change: SagaChange, step: StepRecord, sent: dict[str, Any] | None) -> _Patch:
+    patch, takes = _read_patch(change, arguments.undo_input(change, step), sent, {}), undo_fields(change, step)
+    asked = {name for name in patch.changes if fold(name) in map(fold, sent or ())}
+    # The undo may read a field that is computed from the one that was sent.
+    if (unused := sorted(asked.difference(takes))) and not (patch.changes.keys() - asked).intersection(takes):
+        raise Invalid(
+            f"The undo of '{step.name}' does not read {', '.join(unused)}. It reads: {', '.join(takes) or 'no field'}."
+        )
+    return patch
+
+
+def _go_forward(change: SagaChange, request: Fix, accepted: list[str]) -> None:
+    run, step = change.run, change.run.current
+    if not flow.may_go_forward(change):
+        raise Conflict("forward is only for a rollback that nobody asked for, and that a lasting effect has stopped.")
+    if request.patch or request.rewind:
+        raise Invalid("Send forward by itself, without a patch or a rewind.")
+    # The rollback may have overtaken a rewind, whose steps must still be done again.
+    changed = _changed_since(change)
+    stale = [index for index, each in enumerate(run.steps) if arguments.reads(change, each) & changed[index]]
+    target = min([*stale, max(run.at, 0) + bool(step and step.state in alignment.FINISHED)])
+    needed = effects.demand(rewinding.risks(change, target, set().union(*changed[target:])), accepted)
+    run.may_repeat += [name for name in needed if name not in run.may_repeat]
+    run.ending, run.cancel, run.may_leave, run.failures = None, None, [], 0
+    change.record("FIX_APPLIED", run.step, by=change.actor, forward=True, accept=needed or None)
+    change.record("ROLLBACK_ABANDONED", run.step)
+    change.become("COMPENSATING")
+    flow.turn_back(change, target, "Going forward again after a fix.")
+
+
+def _changed_since(change: SagaChange) -> list[set[str]]:
+    """For each step, the fields and signals that are no longer as it saw them."""
+    run = change.run
+    signals = {s.name for s in run.steps if s.result and s.name in run.signals and s.result != run.signals[s.name].data}
+    return [{*signals, *(differences(change.fields(s.used), change.fields()) if s.used else ())} for s in run.steps]
 
 
 def stuck_step(change: SagaChange) -> StepRecord | None:
@@ -121,51 +233,35 @@ def stuck_step(change: SagaChange) -> StepRecord | None:
 
 
 def undo_fields(change: SagaChange, step: StepRecord) -> list[str]:
-    declared = change.workflow.find(step.name)
-    names = declared.undo.parameters if isinstance(declared, Step) and declared.undo else ()
+    declared = change.workflow.step_for(change.run, step)
+    names = declared.undo.parameters if declared and declared.undo else ()
     return [name for name in names if name in change.workflow.fields]
 
 
-def _patched(
-    change: SagaChange, before: dict[str, Any], patch: dict[str, Any] | None
-) -> tuple[dict[str, Any], list[str]]:
-    """The input with the patch applied, validated like a start, and the names of the fields that it changes."""
-    saga = change.workflow
-    fields = {fold(name): name for name in saga.fields}
-    shown, merged = change.shown(saga.input, before), {}
-    for key, value in (patch or {}).items():
-        name = fields.get(fold(key))
-        if name is None or name not in before:
-            merged[key] = value
-        elif value != shown[name]:
-            merged[key] = _over(saga.fields[name].type, value, shown[name], before[name])
-    if not merged:
-        return before, []
-    after = to_data(read(saga.input, merged, over=before, where="patch"))
-    if MASK in conceal(saga.input, after)[1]:
-        raise Invalid(f"The patch has the mask {MASK} where a sensitive value belongs. Send the real value.")
-    changed = differences(saga.input, before, after)
-    return before | {name: after[name] for name in changed}, changed
+def _read_patch(change: SagaChange, stored: Value, sent: dict[str, Any] | None, signals: dict[str, Any]) -> _Patch:
+    saga, before, changes = change.workflow, change.fields(stored), {}
+    for_fields, spellings = {}, {fold(name): name for name in signals}
+    for key, given in (sent or {}).items():
+        if key in saga.fields or not (name := spellings.get(fold(key))):
+            for_fields[key] = given
+            continue
+        old = change.values.load(change.run.signals[name].data, signals[name])
+        if not same(old, new := patched(signals[name], old, given, change.masker, f"patch.{name}")):
+            changes[name] = signals[name], old, new
+    after = before
+    if for_fields:
+        tree = change.values.load(stored, saga.input)
+        undoing = change.run.undo_to is not None
+        after = contents(patched(saga.input, tree, for_fields, change.masker, "patch", for_undo=undoing))
+    for name in differences(before, after):
+        changes[name] = saga.field_types[name], before.get(name), after[name]
+    return _Patch(after, changes)
 
 
-def _over(shape: shapes.Type, patch: Any, shown: Any, stored: Any) -> Any:
-    """A nested record is patched field by field, and what is sent back as it was shown keeps its real value."""
-    bare = unwrap(shape)[0]
-    if patch == shown:
-        return stored
-    if not (isinstance(bare, RECORDS) and isinstance(patch, dict) and isinstance(shown, dict)):
-        return patch
-    known, merged = {fold(field.encode_name): field for field in bare.fields}, dict(stored)
-    for key, value in patch.items():
-        field = known.get(fold(key))
-        name = field.encode_name if field else key
-        merged[name] = _over(field.type, value, shown[name], stored[name]) if field and name in shown else value
-    return merged
+def _record(change: SagaChange, patch: _Patch, accepted: list[str], **more: str | None) -> None:
+    def brief(which: int) -> dict[str, Any] | None:
+        shown = {name: change.shown(each[0], each[which]) for name, each in patch.changes.items()}
+        return {name: v if len(str(v)) <= 200 else clip(str(v), 200) for name, v in shown.items()} or None
 
-
-def _summary(change: SagaChange, before: dict[str, Any], after: dict[str, Any], changed: list[str]) -> dict[str, Any]:
-    def brief(data: dict[str, Any]) -> dict[str, Any]:
-        shown = change.shown(change.workflow.input, {name: data.get(name) for name in changed})
-        return {name: value if len(str(value)) <= 200 else clip(str(value), 200) for name, value in shown.items()}
-
-    return {"patch": brief(after), "previous": brief(before)} if changed else {}
+    details = {"patch": brief(2), "previous": brief(1), "accept": accepted or None, **more}
+    change.record("FIX_APPLIED", change.run.step, by=change.actor, **details)

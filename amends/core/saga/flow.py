@@ -4,14 +4,22 @@ While `driver.task` is set a function may be in flight, so nothing moves: a canc
 A timer is removed when it fires, so "its time has passed" reads as "it is not in `timers`".
 """
 
+from functools import cache
+
+from amends.core.log_masking import masked_logs
+from amends.core.masking import clip
 from amends.core.protocol import step_state, undo_state
 from amends.core.run import PAUSED, SYSTEM, Message
-from amends.core.saga import alignment, arguments, rewinding
+from amends.core.saga import alignment, arguments, effects, rewinding
 from amends.core.saga.arguments import SagaChange
+from amends.core.saga.effects import Risk
 from amends.core.saga.failure import Failure, failure_of
 from amends.core.saga.record import Cancel, StepRecord
 from amends.core.saga.steps import AskApproval, BaseStep, WaitForSignal
 from amends.core.values import Value
+
+_DEADLINE = "The saga's deadline has passed."
+_CHECK_FIRST = 'Ask the vendor. If it is done, resolve it; if not, send a fix with "accept": ["{step}"].'
 
 
 def begin(change: SagaChange) -> None:
@@ -25,10 +33,11 @@ def advance(change: SagaChange) -> None:
     run = change.run
     if run.ended:
         return
+    effects.adopt_undo(change)
     for timer in ("retry", "quiet", "key", "signal"):
         change.fired(timer)
     if change.fired("deadline"):
-        request_cancel(change, "The saga's deadline has passed.", SYSTEM)
+        request_cancel(change, _DEADLINE, SYSTEM)
     if run.driver.task:
         return
     alignment.rename(change.workflow, run)
@@ -54,6 +63,24 @@ def request_cancel(change: SagaChange, reason: str, actor: str) -> None:
         run.cancel = Cancel(reason, change.workflow.compensate_on_cancel)
         run.timers.pop("deadline", None)
         change.record("CANCEL_REQUESTED", run.step, by=actor, reason=reason, compensate=run.cancel.compensate)
+    else:
+        change.record("CANCEL_REPEATED", run.step, by=actor, reason=reason)
+        # The first reason stands as the run's cause, but the rollback is now one that a person has asked for.
+        run.cancel.reason = reason if run.ending and run.cancel.reason == _DEADLINE else run.cancel.reason
+
+
+def may_go_forward(change: SagaChange) -> bool:
+    run = change.run
+    is_held = run.status == "ROLLBACK_PENDING_FIX" and run.ending == "ROLLED_BACK" and bool(held_by(change))
+    return is_held and (not run.cancel or run.cancel.reason == _DEADLINE)
+
+
+def held_by(change: SagaChange) -> list[Risk]:
+    """The lasting effects that a rollback has come to, and may not pass."""
+    run = change.run
+    if run.ending != "ROLLED_BACK" or (run.current and run.current.state in ("undoing", "stuck")):
+        return []
+    return effects.in_the_way(change, run.at)
 
 
 def _take_cancel(change: SagaChange) -> None:
@@ -66,7 +93,7 @@ def _take_cancel(change: SagaChange) -> None:
     run.ending, run.cause = "CANCELLED", run.cancel.reason
     if run.undo_to is None:
         # Effects are kept, but nobody should go on being asked to approve a run that has ended.
-        asking = step and step.state != "completed" and isinstance(change.workflow.find(step.name), AskApproval)
+        asking = step and step.state != "completed" and isinstance(change.workflow.step_for(run, step), AskApproval)
         turn_back(change, run.at if asking else run.at + 1, run.cancel.reason)
 
 
@@ -83,7 +110,9 @@ def turn_back(change: SagaChange, to: int, reason: str) -> None:
     if run.undo_to is None:
         for timer in ("retry", "key", "signal"):
             run.timers.pop(timer, None)
+        run.delayed_since = None
         if run.current and run.current.state in ("running", "waiting"):
+            effects.stamp_type(change, run.current)
             run.current.state = "failed"
     run.undo_to, run.cause = to, reason
     if run.status != "ROLLBACK_PENDING_FIX":
@@ -92,6 +121,7 @@ def turn_back(change: SagaChange, to: int, reason: str) -> None:
 
 def pause(change: SagaChange, reason: str) -> None:
     change.run.timers.pop("retry", None)
+    change.run.delayed_since = None
     change.become("PENDING_FIX" if change.run.undo_to is None else "ROLLBACK_PENDING_FIX", reason)
 
 
@@ -101,6 +131,11 @@ def _forward(change: SagaChange) -> bool:
         change.record("RUN_PAUSED", run.step, reason=obstacle.reason)
         pause(change, obstacle.reason)
         return False
+    if stranded := rewinding.stranded(change):
+        _hold(change, stranded[0], "Deploy it again, or send a fix that accepts it.")
+        return False
+    for name in [name for name in run.lasting if name not in saga.steps]:
+        rewinding.leave(change, name)
     alignment.align(saga, run)
     step = run.current
     if step is None:
@@ -114,42 +149,60 @@ def _forward(change: SagaChange) -> bool:
         return _listen(change, step, declared)
     elif not declared.action:
         wait(change, step, declared)
-    elif "key" not in run.timers:
+    elif "key" in run.timers:
+        return False
+    elif step.has_undo or declared.has_undo:
         change.record("REWIND_STARTED", step.name, reason="The step's idempotency key has expired.")
         turn_back(change, run.at, "The step's idempotency key has expired.")
+    elif effects.is_lasting(change, step):
+        step.state, step.code, step.hint = "failed", "KEY_EXPIRED", None
+        _hold(change, Risk(step.name, False, effects.EXPIRED), _CHECK_FIRST)
     else:
-        return False
+        effects.start_key(change, declared)
     return True
 
 
+def _hold(change: SagaChange, risk: Risk, advice: str) -> None:
+    """Nobody is asking, so the run waits for someone who can."""
+    cause = f"{change.run.cause} " if change.run.ending else ""
+    reason = f"{clip(cause, 500)}{risk} {advice.format(step=risk.step)}"
+    change.record("RUN_PAUSED", change.run.step, reason=reason)
+    pause(change, reason)
+
+
 def _register(change: SagaChange, step: StepRecord, declared: BaseStep) -> None:
-    run, fields = change.run, change.workflow.fields
+    run, wanted = change.run, True
     if step.name in change.workflow.final and run.floor is None:
         run.floor = run.at
         run.timers.pop("deadline", None)
     if declared.when:
-        step.reads = [name for name in declared.when.parameters if name in fields]
+        step.reads = list(declared.when.parameters)
+        masker = cache(lambda: arguments.masker_for(change, step.reads))
         try:
-            with change.masked_logs():
+            with masked_logs(lambda text: masker().text(text)):
                 wanted = bool(arguments.call(change, declared.when, step))
         except Exception as error:
-            fail(change, step, failure_of(error), "pause")
+            fail(change, step, failure_of(error).masked(masker().text), "pause")
             return
-        if not wanted:
-            step.state = "skipped"
-            change.record("STEP_SKIPPED", step.name)
-            return
-    step.state, step.has_undo = "running", declared.has_undo
-    rewinding.give_key(change, step)
-    if declared.action:
-        note_reads(change, step, declared)
-        # The vendor must still know the key when the last call that carries it arrives.
-        change.set_timer("key", declared.key_ttl - declared.timeout)
+    if risk := rewinding.objection(change, step, declared, wanted=wanted):
+        step.state, step.code, step.hint = "failed", effects.HELD, None
+        _hold(change, risk, 'Resolve it to keep the first effect as its own, or send a fix with "accept": ["{step}"].')
+    elif not wanted:
+        rewinding.leave(change, step.name)
+        step.state, step.code = "skipped", None
+        change.record("STEP_SKIPPED", step.name)
+    else:
+        step.state, step.has_undo = "running", declared.has_undo
+        step.type = None if declared.type == BaseStep.type else declared.type
+        if step.name in run.signals and not isinstance(declared, WaitForSignal):
+            with change.keeping_secrets():
+                rewinding.discard(change, step.name, "Its step no longer waits for a signal.")
+        rewinding.give_key(change, step, declared)
+        note_reads(step, declared)
 
 
-def note_reads(change: SagaChange, step: StepRecord, declared: BaseStep) -> None:
-    names = declared.action.parameters if declared.action else ()
-    step.reads += [name for name in names if name in change.workflow.fields and name not in step.reads]
+def note_reads(step: StepRecord, declared: BaseStep) -> None:
+    step.reads += [name for name in (declared.action.parameters if declared.action else ()) if name not in step.reads]
 
 
 def wait(change: SagaChange, step: StepRecord, declared: BaseStep) -> None:
@@ -201,6 +254,7 @@ def fail(change: SagaChange, step: StepRecord, failure: Failure, then: str) -> N
     run = change.run
     then = then if run.floor is None else "pause"
     reason = note_failure(change, step, failure, run.failures + 1, then)
+    effects.stamp_type(change, step)
     step.state = "failed"
     if then == "rollback":
         roll_back(change, run.cancel.reason if run.cancel else reason)
@@ -211,22 +265,34 @@ def fail(change: SagaChange, step: StepRecord, failure: Failure, then: str) -> N
 def _backward(change: SagaChange) -> bool:
     run, step = change.run, change.run.current
     assert run.undo_to is not None
+    if held := held_by(change):
+        run.step = held[0].step
+        options = 'Send a fix with "accept": ["{step}"] to roll back anyway, or undo it by hand and resolve it.'
+        forward = not run.cancel or run.cancel.reason == _DEADLINE
+        _hold(change, held[0], options + ' To finish the run instead, send a fix with "forward": true.' * forward)
+        return False
     if run.at < run.undo_to:
         return "quiet" not in run.timers and _arrive(change, run.undo_to)
-    declared = change.workflow.steps.get(step.name) if step else None
-    if step is None or step.key is None or step.state == "undone":
+    declared = change.workflow.step_for(run, step) if step else None
+    has_undo = step and (step.has_undo or (declared and declared.has_undo))
+    if not step or not has_undo or step.key is None or step.state == "undone":
         run.at -= 1
         return True
-    if problem := alignment.lost_undo(step, declared):
-        run.step, step.state = step.name, "stuck"
+    run.step, is_retry = step.name, step.state == "undoing"
+    if step.state not in ("undoing", "stuck"):
+        effects.begin_undo(change, step)
+    if problem := alignment.lost_undo(change.workflow, run, step):
+        step.state = "stuck"
         reason = f"{problem} and send a fix, or undo it by hand and resolve."
         pause(change, note_failure(change, step, Failure("fatal", reason, code="UNDO_NOT_DEPLOYED"), 1, "pause"))
-    elif declared and declared.has_undo:
-        run.step, step.state = step.name, "undoing"
-        return False
+    elif step.undo_unsure and "key" not in run.timers:
+        step.state, step.code, step.hint = "stuck", "KEY_EXPIRED", None
+        _hold(change, Risk(step.name, False, effects.EXPIRED, undo=True), _CHECK_FIRST)
     else:
-        run.at -= 1
-    return True
+        step.state = "undoing"
+        if declared and not step.undo_unsure and not (is_retry and "key" in run.timers):
+            effects.start_key(change, declared)
+    return False
 
 
 def _arrive(change: SagaChange, oldest: int) -> bool:
@@ -235,12 +301,21 @@ def _arrive(change: SagaChange, oldest: int) -> bool:
     if run.ending:
         _end(change, run.ending)
         return False
-    rewinding.forget(change, run.steps[oldest:])
-    run.steps, run.undo_to, run.cause = run.steps[:oldest], None, None
+    rewinding.forget(change, oldest)
+    run.undo_to, run.cause = None, None
     return True
 
 
 def _end(change: SagaChange, status: str) -> None:
-    change.end(status, change.run.cause)
+    run, reason = change.run, change.run.cause
+    run.left, run.may_leave, run.may_repeat = effects.left_at_the_end(change, status), [], []
+    for each in run.left:
+        change.record("EFFECT_LEFT", each.step, certain=each.certain)
+    # That a cancelled run keeps its effects is what its status means.
+    if run.left and status != "CANCELLED":
+        names = ", ".join(dict.fromkeys(each.step + " (perhaps)" * (not each.certain) for each in run.left))
+        which = "an earlier effect of " if status == "COMPLETED" else ""
+        reason = f"{reason or ''} Left in place: {which}{names}.".strip()
+    change.end(status, reason)
     if status in change.workflow.mail:
         change.send(Message("mail", "ending", template=status))

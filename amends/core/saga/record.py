@@ -3,7 +3,7 @@
 from typing import Literal
 
 from amends.core.run import Record, Run
-from amends.core.values import Value
+from amends.core.values import Value, is_tagged
 
 StepState = Literal["pending", "running", "waiting", "completed", "skipped", "failed", "undoing", "stuck", "undone"]
 
@@ -14,6 +14,7 @@ class StepRecord(Record):
     # The number in the step's idempotency key. It is set when the step is registered, before any call.
     key: int | None = None
     has_undo: bool = False
+    # The fields and earlier steps that it, or its condition, was given.
     reads: list[str] = []
     result: Value | None = None
     # The input as the step saw it, once a fix has changed the run's.
@@ -24,6 +25,23 @@ class StepRecord(Record):
     hint: str | None = None
     # An attempt has ended without a definite answer, so the effect may exist.
     unsure: bool = False
+
+    # Format 2. Where one of these is missing, the rules assume what is safe.
+    # What kind of step it was. A plain step that has met no trouble leaves it out.
+    type: str | None = None
+    # For a step without an undo: whether a call that was not refused has used the key, and when the key expires.
+    effect: bool | None = None
+    key_until: float | None = None
+    # Once its undo has begun: whether an attempt of that used a key, and ended without a definite answer.
+    undo_unsure: bool | None = None
+    # The result did not fit the step's return type even when it was returned.
+    misfit: bool = False
+
+    @property
+    def format(self) -> int:
+        added = (self.type, self.effect, self.key_until, self.undo_unsure, self.misfit or None)
+        tagged = any(map(is_tagged, (self.result, self.used, self.patched)))
+        return 2 if tagged or any(field is not None for field in added) else 1
 
 
 class News(Record):
@@ -40,6 +58,18 @@ class Lasting(Record):
     key: int
     # A hash of what the step was called with.
     arguments: str
+    # Format 2: what its step had recorded. `certain` is None only in format 1.
+    certain: bool | None = None
+    effect: bool | None = None
+    key_until: float | None = None
+    result: Value | None = None
+
+
+class Left(Record):
+    """An effect that stays in place."""
+
+    step: str
+    certain: bool
 
 
 class Cancel(Record):
@@ -63,6 +93,30 @@ class SagaRun(Run, kw_only=True):
     floor: int | None = None
     signals: dict[str, News] = {}
     lasting: dict[str, Lasting] = {}
+
+    # Format 2. The steps whose effect a person has agreed to roll back past, or to have made a second time.
+    may_leave: list[str] = []
+    may_repeat: list[str] = []
+    left: list[Left] = []
+    # Since when Lambda has refused to invoke the next function. While this is set, that function has not begun.
+    delayed_since: float | None = None
+
+    @property
+    def format(self) -> int:
+        added = self.may_leave or self.may_repeat or self.left or self.delayed_since is not None
+        added = added or any(entry.certain is not None for entry in self.lasting.values())
+        added = added or any(is_tagged(news.data) for news in self.signals.values())
+        return 2 if added else max([super().format, *(step.format for step in self.steps)])
+
+    def type_of(self, step: StepRecord) -> str | None:
+        """What kind of step it was when the run reached it, if the record tells."""
+        if step.type or step.key is None:
+            return step.type
+        if step.code == "SIGNAL_TIMEOUT":
+            return "signal"
+        if step.state == "waiting" or (step.state == "completed" and step.name in self.signals):
+            return "approval" if step.has_undo else "signal"
+        return "step" if step.state == "completed" else None
 
     @property
     def current(self) -> StepRecord | None:

@@ -16,9 +16,14 @@ MAX_BACKOFF = 900
 
 
 class BaseStep:
+    # As a run's record stores it.
+    type = "step"
     # The function that has the effect, and whether something must reverse it.
     action: Call | None = None
+    undo: Call | None = None
     has_undo = False
+    # Whether a step with no undo leaves an effect. None means: if it uses its key.
+    lasting: bool | None = None
     # Whether the step ends with news from outside, not when its function returns.
     waits = False
     result_type: Any = Any
@@ -39,6 +44,11 @@ class BaseStep:
         self.renamed_from = (renamed_from,) if isinstance(renamed_from, str) else tuple(renamed_from)
         self.on_failure = on_failure
 
+    @property
+    def takes(self) -> list[str]:
+        """The fields and earlier steps that its condition and its function are given."""
+        return [name for call in (self.when, self.action) if call for name in call.parameters]
+
     def delay(self, failures: int) -> float:
         return min(self.backoff * 2.0 ** (failures - 1), max(MAX_BACKOFF, self.backoff))
 
@@ -48,6 +58,9 @@ class Step(BaseStep):
 
     The undo is registered first, so it also runs when the function failed, or did nothing.
     `timeout`, `retries` and `backoff` (which doubles each time) apply to both functions.
+
+    Without an undo, a function that reads `ctx.key` is taken to leave an effect, which no run repeats or rolls back
+    past unless a person accepts that. `lasting` says so outright, either way.
     """
 
     action: Call
@@ -57,6 +70,7 @@ class Step(BaseStep):
         function: Function,
         *,
         undo: Function | None = None,
+        lasting: bool | None = None,
         name: str | None = None,
         when: Function | None = None,
         timeout: Duration = BaseStep.timeout,
@@ -70,6 +84,11 @@ class Step(BaseStep):
         super().__init__(name or self.action.name, when, renamed_from, on_failure)
         self.undo = None if undo is None else Call(undo)
         self.has_undo = undo is not None
+        if lasting not in (None, False, True) or (lasting and undo):
+            raise DeclarationError(
+                f"Step '{self.name}' has lasting={lasting!r}. Give True or False, and only to a step without an undo."
+            )
+        self.lasting = lasting
         self.result_type = self.action.returns
         check_type(f"The result of {self.action.name}", self.result_type)
         if not isinstance(retries, int) or not 0 <= retries <= 100:
@@ -83,6 +102,7 @@ class Step(BaseStep):
 class WaitForSignal(BaseStep):
     """Wait until a client sends the signal `name`. Its data, read as the type `data`, is the step's result."""
 
+    type = "signal"
     waits = True
 
     def __init__(
@@ -124,6 +144,7 @@ class AskApproval(BaseStep):
             raise DeclarationError(f"AskApproval was given {approval!r}. Pass an Approval.")
         super().__init__(name or approval.name.replace("-", "_"), when, renamed_from, "pause")
         self.approval = approval
+        self.type = f"approval {approval.name}"
         self.action = Call(request)
 
 

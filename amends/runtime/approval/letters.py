@@ -47,7 +47,7 @@ def compose(change: ApprovalChange, message: Message) -> Mail | None:
         facts.append(("Resubmit by", display.moment(deadline)))
         button = "Resubmit or withdraw"
     url = links.url(links.Link(run.workflow, run.id, run.nonce, 0 if seat is None else number, seat))
-    title, opening = " ".join(version["title"].split()), opening.format(submitter=change.input["submitter"])
+    title, opening = " ".join(version["title"].split()), opening.format(submitter=change.shown_input()["submitter"])
     facts = [(name, value) for name, value in facts if value]
     # The link comes before all that users wrote, and their lines are indented, so none can pass for ours.
     lines = [f"{name}: " + "\n    ".join(value.splitlines()) for name, value in [("Title", title), *facts]]

@@ -4,7 +4,8 @@ import os
 from decimal import Decimal
 from typing import Any
 
-from amends.core.errors import Refusal
+from amends.core.call import finished
+from amends.core.errors import Refusal, Unfinished
 from amends.core.lease.declaration import Capacity
 from amends.core.lease.targets import CustomTarget
 from amends.runtime import registry
@@ -20,10 +21,10 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     assert isinstance(target, CustomTarget)
     try:
         if "write" in event:
-            target.write(event["write"])
+            finished(target.write(event["write"]), target.write.__name__)
             return {}
-        value: object = target.read()
-    except Refusal as refusal:
+        value: object = finished(target.read(), target.read.__name__)
+    except (Refusal, Unfinished) as refusal:
         return {"refused": str(refusal) or type(refusal).__name__}
     if value is None:
         return {"value": None}

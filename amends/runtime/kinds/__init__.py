@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from amends.core.actions import Action
 from amends.core.change import Change
+from amends.core.conversion import capture
+from amends.core.encoding import Tree
 from amends.core.mail import Mail
 from amends.core.protocol import Previous
 from amends.core.reading import read
 from amends.core.run import Message
-from amends.core.values import to_data
 from amends.core.workflow import Workflow
 
 if TYPE_CHECKING:
@@ -26,15 +27,13 @@ class Kind:
     max_body_bytes: ClassVar[int] = 1024 * 1024
     # Whether runs keep files outside the table, which makes `begin` costly, and `upload` possible.
     has_documents: ClassVar[bool] = False
-    # Masking a finished mail could break a link that happens to hold a short secret's digits.
-    masks_own_mail: ClassVar[bool] = False
 
     def read_input(self, workflow: Any, sent: Any) -> Any:
         """Validate a start's input."""
         return read(workflow.input, sent, where="input")
 
-    def stored_input(self, accepted: Any) -> dict[str, Any]:
-        return dict(to_data(accepted))
+    def stored_input(self, accepted: Any) -> Tree:
+        return capture(accepted)
 
     def begin(self, change: AnyChange, accepted: Any) -> None:
         raise NotImplementedError
@@ -48,7 +47,7 @@ class Kind:
         raise NotImplementedError
 
     def compose(self, change: AnyChange, message: Message) -> Mail | None:
-        """Write a mail of the outbox as it is about to be sent. None drops it."""
+        """Write a mail of the outbox as it is about to be sent, masked. None drops it."""
         raise NotImplementedError
 
     def deliver(self, change: AnyChange, message: Message) -> None:

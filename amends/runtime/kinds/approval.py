@@ -13,9 +13,10 @@ from amends.core.approval import review, showing
 from amends.core.approval.declaration import Approval
 from amends.core.approval.review import ApprovalChange
 from amends.core.approval.submission import MAX_DOCUMENT_BYTES, Document
+from amends.core.conversion import capture
+from amends.core.encoding import Tree, contents
 from amends.core.mail import Mail
 from amends.core.run import Message, timestamp
-from amends.core.values import to_data
 from amends.runtime.approval import documents, letters
 from amends.runtime.kinds import Kind
 
@@ -36,19 +37,17 @@ class ApprovalKind(Kind):
     }
     max_body_bytes = 5_800_000
     has_documents = True
-    masks_own_mail = True
 
-    def stored_input(self, accepted: Any) -> dict[str, Any]:
+    def stored_input(self, accepted: Any) -> Tree:
         document: Document | None = accepted.document
         if document and (content := document.content()) is not None:
             document = Document(document.filename, sha256=hashlib.sha256(content).hexdigest())
         elif document and document.sha256:
             # The same file, uploaded again, is the same input.
             document = Document(document.filename, sha256=document.sha256)
-        return dict(to_data(msgspec.structs.replace(accepted, document=document)))
+        return contents(capture(accepted)) | {"document": msgspec.to_builtins(document)}
 
     def begin(self, change: ApprovalChange, accepted: Any) -> None:
-        rules.check_own_fields(change.workflow, change.input)
         review.route(change)
         review.begin(change, accepted.document and documents.keep(change, accepted.document))
 
@@ -65,7 +64,7 @@ class ApprovalKind(Kind):
             "resubmission_count": len(run.earlier),
             "deadline": deadline and timestamp(deadline),
             "waiting_for": [seat.address for seat in review.open_seats(change).values()],
-            "levels": to_data(run.levels),
+            "levels": msgspec.to_builtins(run.levels),
             "document": rounds[-1]["document"],
             "rounds": rounds,
             "report": documents.report_location(run) if reported else None,

@@ -3,17 +3,18 @@
 import json
 from typing import Any
 
+from amends.core.errors import AmendsError
+from amends.core.log_masking import masked_logs
 from amends.core.mail import Mail
-from amends.core.protocol import Previous, Reroute
-from amends.core.run import Message
-from amends.core.saga import actions, arguments, flow, tasks
+from amends.core.protocol import NOT_INVOKED, Previous, Reroute
+from amends.core.run import Message, timestamp
+from amends.core.saga import actions, arguments, effects, flow, tasks
 from amends.core.saga.arguments import SagaChange
-from amends.core.saga.failure import Failure
+from amends.core.saga.failure import Failure, failure_of
 from amends.core.saga.record import StepRecord
 from amends.core.saga.steps import AskApproval
 from amends.runtime.kinds import Kind
 
-_THROTTLED = "Lambda.TooManyRequestsException"
 _DEPLOY_PAUSE = 3
 
 
@@ -38,9 +39,12 @@ class SagaKind(Kind):
             # The function declined to call the step, because a deploy is halfway. That is no failed attempt.
             change.run.driver.task = None
             change.set_timer("retry", _DEPLOY_PAUSE)
+            return
+        message = f"{name}: {_message(str(previous.error.get('Cause') or ''))}".removesuffix(": ")
+        if name in NOT_INVOKED:
+            tasks.delayed(change, message)
         else:
-            message = f"{name}: {_message(str(previous.error.get('Cause') or ''))}".removesuffix(": ")
-            tasks.failed(change, Failure("error" if name == _THROTTLED else "unseen", message))
+            tasks.failed(change, Failure("unseen", message))
 
     def abandon(self, change: SagaChange) -> None:
         tasks.abandon(change)
@@ -53,15 +57,27 @@ class SagaKind(Kind):
         return {
             "steps": [_step_view(change, step) for step in run.steps],
             "point_of_no_return": run.floor,
-            "defaulted": sorted(change.workflow.defaults.keys() - change.values.read(run.input).keys()),
+            "defaulted": sorted(change.fields().keys() - change.values.read(run.input).keys()),
+            "left_in_place": [{"step": each.step, "certain": each.certain} for each in run.left],
+            "delayed_since": None if run.delayed_since is None else timestamp(run.delayed_since),
         }
 
     def compose(self, change: SagaChange, message: Message) -> Mail | None:
         function = change.workflow.mail.get(message.template)
-        mail = arguments.call(change, function) if function else None
-        if mail is not None and not isinstance(mail, Mail):
+        if function is None:
+            return None
+        closely = arguments.masker_for(change, function.parameters).text
+        try:
+            with masked_logs(closely):
+                mail = arguments.call(change, function)
+        except Exception as error:
+            raise AmendsError(failure_of(error).masked(closely).message) from None
+        if mail is None:
+            return None
+        if not isinstance(mail, Mail):
             raise TypeError(f"The mail function returned {type(mail).__name__}. Return a Mail or None.")
-        return mail
+        mask = arguments.masker_for_mail(change, function).text
+        return Mail(mail.to, mask(mail.subject), mask(mail.text), mail.html and mask(mail.html))
 
 
 def _message(cause: str) -> str:
@@ -73,19 +89,19 @@ def _message(cause: str) -> str:
 
 
 def _step_view(change: SagaChange, step: StepRecord) -> dict[str, Any]:
-    declared = change.workflow.find(step.name)
+    declared = change.workflow.step_for(change.run, step)
     asked = isinstance(declared, AskApproval) and step.key
     return ({"approval": change.run.child_id(step)} if asked else {}) | {
         "name": step.name,
         "state": step.state,
-        # Once its step is gone, nothing says which parts of a result are sensitive.
-        "result": change.shown(declared.result_type, change.values.read(step.result)) if declared else None,
+        "result": arguments.shown_result(change, step),
         "code": step.code,
         "hint": step.hint,
         "has_undo": declared.has_undo if declared else step.has_undo,
         # Whether it had an undo when it was reached, which a later deploy does not change.
         "undo_registered": step.has_undo,
         "unsure": step.unsure,
+        "lasting": effects.is_lasting(change, step),
     }
 
 

@@ -26,10 +26,11 @@ class Book:
         data, stamp = msgspec.json.encode(self.ledgers), {"S": os.urandom(8).hex()}
         if data == self._stored and not even_unchanged:
             return True
+        format = max((ledger.format for ledger in self.ledgers.values()), default=1)
         try:
             table.call(
                 "put_item",
-                Item=self._key | table.pack(data) | {"stamp": stamp},
+                Item=self._key | table.pack(data, format) | {"stamp": stamp},
                 # The SDK sends a write again when the answer was lost, and that one finds its own stamp.
                 ConditionExpression="attribute_not_exists(pk) OR stamp IN (:old, :new)",
                 ExpressionAttributeValues={":old": self._stamp or stamp, ":new": stamp},

@@ -141,6 +141,7 @@ class _Pass:
         book = self.book
         while (ledger := book.ledgers[self.binding.dial]).intent and ledger.intent.id == intent.id:
             ledger.intent.accepted, ledger.intent.until = failure is None, store.now() + LANDING_SECONDS
+            ledger.intent.failed = failure is not None
             if failure and not failure.unsure:
                 ledger.intent = None
             if book.save():

@@ -104,6 +104,12 @@ class Invocation:
             from amends.core.errors import RollbackRequired
 
             raise RollbackRequired("The test made this call fail.", code="INJECTED_FAULT")
+        elif action == "pause":
+            from amends.core.errors import NeedsFix
+
+            raise NeedsFix("The test paused the run here.", code="INJECTED_FAULT")
+        elif action == "expire":
+            raise _KeyExpired
         return action
 
 
@@ -137,8 +143,17 @@ def _in_child(work: Callable[[], Any]) -> Any:
         os._exit(0)
 
 
-def _call_function(invoke: Callable[[Any], Any], change: Any) -> Any:
-    return _current.call("function", partial(invoke, change), {}) if _current else invoke(change)
+def _call_function(invoke: Callable[[Any, Any], Any], change: Any, usage: Any) -> Any:
+    try:
+        return _current.call("function", partial(invoke, change, usage), {}) if _current else invoke(change, usage)
+    except _KeyExpired:
+        # This is the record that the function goes on to store.
+        change.run.timers.pop("key", None)
+        raise TimeoutError("The test lost this call's answer, and let its key expire.") from None
+
+
+class _KeyExpired(Exception):
+    pass
 
 
 def _tapped_client(make_client: Callable[..., Any], service: str, *where: str) -> Any:

@@ -8,6 +8,7 @@ from amends.core.approval.record import Decision, Seat
 from amends.core.approval.review import ApprovalChange
 from amends.core.approval.submission import MAX_COMMENT
 from amends.core.errors import Conflict, Invalid
+from amends.core.fields import Trimmed
 from amends.core.reading import read
 from amends.web import pages
 from amends.web.approval.visit import Visit
@@ -41,7 +42,7 @@ _NOW = {
 
 class _Answer(Struct):
     decision: Decision
-    comment: str | None = None
+    comment: Trimmed | None = None
 
 
 def get(visit: Visit) -> Page:

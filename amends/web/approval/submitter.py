@@ -14,7 +14,7 @@ from amends.core.approval.submission import MAX_COMMENT, MAX_DOCUMENT_BYTES
 from amends.core.errors import Conflict, Invalid
 from amends.core.masking import MASK
 from amends.core.reading import read
-from amends.core.shapes import is_sensitive, unwrap
+from amends.core.shapes import computed, is_sensitive, unwrap
 from amends.runtime.approval import documents, links
 from amends.web.approval.visit import Visit
 from amends.web.pages import Page
@@ -51,12 +51,15 @@ def post(visit: Visit, form: dict[str, str]) -> Page:
 def _resubmission(change: ApprovalChange, form: dict[str, str]) -> actions.Resubmit:
     editable = _editable(change).items()
     typed = {name: form[_FIELD + name] for name, shown in editable if form.get(_FIELD + name, shown) != shown}
+    # A form cannot tell an empty text from none.
+    cleared = {name: None for name, text in typed.items() if not text and unwrap(change.workflow.fields[name].type)[2]}
     document = _uploaded(change, form.get("key", ""))
     # A file that was chosen but not uploaded must not cost a resubmission of the old one.
     replaceable = change.run.round.document and actions.takes_document(change)
     if not document and (form.get("key") or (replaceable and not form.get("same_document"))):
         raise Invalid("No new document is uploaded. Upload one, or choose to keep the current one.")
-    request = read(actions.Resubmit, {"document": document, "fields": typed or None, "comment": form.get("comment")})
+    fields = typed | cleared or None
+    request = read(actions.Resubmit, {"document": document, "fields": fields, "comment": form.get("comment")})
     if document and request.document:
         # Reading tidies accents and spaces, but S3 knows the file only by its exact name.
         request.document.upload_id = document["upload_id"]
@@ -66,14 +69,14 @@ def _resubmission(change: ApprovalChange, form: dict[str, str]) -> actions.Resub
 def _editable(change: ApprovalChange) -> dict[str, str]:
     """The plain fields, as text. Not addresses: with those a submitter could choose who approves."""
     workflow, found = change.workflow, {}
-    shown = change.shown(workflow.input, change.input)
+    shown = change.shown_input()
     for name in [] if change.run.parent else ["title", *workflow.own_fields]:
         shape, value = workflow.fields[name].type, shown.get(name)
         bare, keywords, _ = unwrap(shape)
         text = display.text(value).replace("\r\n", "\n")
         is_address = keywords.get("format") == "email" or (name != "title" and "@" in text)
         is_nested = isinstance(value, dict | list) or any(hasattr(bare, part) for part in ("fields", "item_type"))
-        if not (is_address or is_nested or is_sensitive(shape) or MASK in text):
+        if not (is_address or is_nested or is_sensitive(shape) or MASK in text or name in computed(workflow.shape)):
             found[name] = text
     return found
 

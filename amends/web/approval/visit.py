@@ -49,5 +49,6 @@ class Visit:
     def render(self, template: str, status: int, **values: Any) -> Page:
         change = self.change
         rounds = showing.round_views(change)
-        about = {"run": change.run, "rounds": rounds, "current": rounds[-1], "submitter": change.input["submitter"]}
+        submitter = change.shown_input()["submitter"]
+        about = {"run": change.run, "rounds": rounds, "current": rounds[-1], "submitter": submitter}
         return pages.render(template, status, deadline=review.deadline(change.run), **about, **values)

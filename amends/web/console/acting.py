@@ -75,14 +75,21 @@ def act(visit: Visit, workflow: Workflow, id: str, action: str) -> Page:
                 body["step"] = form.get("step")
             if (workflow.kind, action) == ("saga", "fix"):
                 body, plan = rehearsal.of_fix(workflow, run, body)
-            # A rewind needs the person's yes to this very plan.
-            if not (action == "fix" and plan and plan.rewinds_to and form.get("agreed") != plan.mark):
+            if plan is None or _is_agreed(plan, form):
+                body |= {"accept": list(plan.risks)} if plan else {}
                 runs.act(workflow, id, action, body, visit.actor, check=check)
                 return done
         except Exception as error:
             problem = error
     view = views.run_view(workflow, run)
     return _form(visit, workflow, problem, action=action, summary=declared.summary, run=view, fields=fields, plan=plan)
+
+
+def _is_agreed(plan: rehearsal.Plan, form: dict[str, Any]) -> bool:
+    """A rewind or a risk needs the person's yes to this very plan, and each risk a tick of its own."""
+    if not (plan.rewinds_to or plan.risks):
+        return True
+    return form.get("agreed") == plan.mark and all(form.get(f"accept.{step}") for step in plan.risks)
 
 
 def delete(visit: Visit, workflow: Workflow, id: str) -> Page:

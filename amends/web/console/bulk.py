@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from amends.core.actions import Reason
 from amends.core.bulk import DEFAULT_RATE
-from amends.core.errors import Conflict, Invalid, NotFound
+from amends.core.errors import Conflict, Invalid, NeedsConsent, NotFound
 from amends.core.reading import read
 from amends.core.run import Run
 from amends.core.workflow import Workflow
@@ -18,6 +18,7 @@ from amends.web.console.batches import Batch
 from amends.web.console.lists import Filter
 from amends.web.console.visit import Visit, link
 from amends.web.pages import Page
+from amends.web.problems import explain
 
 _SAMPLE = 100
 _COUNTED = 10_000
@@ -71,11 +72,17 @@ def _outcomes(workflow: Workflow, sample: list[Run], action: str) -> list[tuple[
 
 
 def _plan(workflow: Workflow, run: Run, action: str) -> _Outcome:
+    if isinstance(run, listing.Unreadable):
+        return run.reason
     body = {"reason": "A preview."} if action == "cancel" else {}
     try:
-        return rehearsal.rehearse(workflow, run, action, body) if workflow.kind == "saga" else None
+        return rehearsal.as_sent(workflow, run, action, body) if workflow.kind == "saga" else None
+    except NeedsConsent as error:
+        return " ".join([*error.effects.values(), "Open the run to accept that."])
     except Conflict as error:
         return str(error)
+    except Exception as error:
+        return explain(error)[1]
 
 
 def _begin(

@@ -15,7 +15,7 @@ from amends.core.approval.submission import Document
 from amends.core.errors import Invalid, Malformed
 from amends.core.masking import MASK
 from amends.core.reading import parse_json
-from amends.core.shapes import RECORDS, SEQUENCES, unwrap
+from amends.core.shapes import RECORDS, SEQUENCES, computed, named, unwrap
 
 UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 _LEVELS = 3
@@ -40,6 +40,9 @@ class Field:
     note: str = ""
     # A hidden value is kept when its field is left empty, so removing it takes a box of its own.
     clearable: bool = False
+    # Whether an empty box means none, as opposed to an empty text.
+    nullable: bool = False
+    title: str = ""
 
     @property
     def name(self) -> str:
@@ -48,7 +51,7 @@ class Field:
     @property
     def label(self) -> str:
         name = str(self.path[-1])
-        return display.label(name.removesuffix("_seconds") if self.control == "duration" else name)
+        return self.title or display.label(name.removesuffix("_seconds") if self.control == "duration" else name)
 
     @property
     def group(self) -> str:
@@ -75,10 +78,10 @@ def _record(
             yield Field(here, "file", required=required, note="Up to 4 MB.")
         elif isinstance(bare, RECORDS) and depth and not getattr(bare, "tag_field", None):
             inner = None if shown is None else value or {}
-            yield from _record(_named(bare), inner, here, depth - 1, needed=required, secret=hidden)
+            yield from _record(editable(bare), inner, here, depth - 1, needed=required, secret=hidden)
         elif isinstance(item, RECORDS) and item.cls is Level and shown is None:
             for index in range(_LEVELS):
-                yield from _record(_named(item), None, (*here, index), 0, needed=required and not index, secret=False)
+                yield from _record(editable(item), None, (*here, index), 0, needed=required and not index, secret=False)
         elif hidden:
             note = "" if shown is None else "Hidden. Leave it empty to keep it."
             is_plain = isinstance(bare, _TYPED) or _choices(bare)
@@ -88,6 +91,7 @@ def _record(
             yield Field(here, "addresses", display.text(value), required, note="One address on each line.")
         else:
             made = _plain(here, bare, value, required)
+            made.nullable = optional
             if (
                 shown is None
                 and field.default not in (NODEFAULT, None)
@@ -97,8 +101,9 @@ def _record(
             yield made
 
 
-def _named(record: Any) -> dict[str, shapes.Field]:
-    return {field.encode_name: field for field in record.fields}
+def editable(record: Any) -> dict[str, shapes.Field]:
+    """Without the fields that it computes."""
+    return {name: field for name, field in named(record).items() if name not in computed(record)}
 
 
 def _plain(path: Path, bare: shapes.Type, value: Any, required: bool) -> Field:
@@ -136,6 +141,8 @@ def changes(fields: Sequence[Field], form: Mapping[str, Any]) -> dict[str, Any]:
             value = None
         elif (typed == field.shown and not (typed and unit != "seconds")) or (is_blank and not field.shown):
             continue
+        elif is_blank and field.nullable:
+            value = None
         else:
             value = typed if field.control == "file" else _value(field, str(typed), str(unit))
         place = data

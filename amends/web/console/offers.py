@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from msgspec import inspect as shapes
+
 from amends.core.approval import routing
 from amends.core.approval.actions import takes_document
-from amends.core.saga import arguments, fixing
+from amends.core.saga import arguments, fixing, flow
 from amends.core.saga.steps import WaitForSignal
-from amends.core.shapes import fields_of
+from amends.core.shapes import fields_of, shape_of
 from amends.core.workflow import Workflow
 from amends.runtime.kinds import AnyChange, kind_of
-from amends.web.console.forms import Field, fields_for
+from amends.web.console.forms import Field, editable, fields_for
 
 TITLES = {
     "fix": "Fix and retry",
@@ -23,6 +25,8 @@ TITLES = {
     "release": "Release now",
     "delete": "Delete",
 }
+# The parts of a request that the console fills in itself.
+_OURS = ("request_id", "status_at", "step", "accept")
 
 
 def _choice(name: str, values: Any, *, required: bool = True, note: str = "") -> Field:
@@ -30,7 +34,7 @@ def _choice(name: str, values: Any, *, required: bool = True, note: str = "") ->
 
 
 def to_start(workflow: Workflow) -> list[Field]:
-    fields = fields_for(workflow.fields)
+    fields = fields_for(editable(workflow.shape))
     if targets := getattr(workflow, "targets", None):
         limits = " ".join(f"{name}: {target.allowed}." for name, target in targets.items())
         fields[0], fields[1].note = _choice("target", targets), limits
@@ -40,7 +44,7 @@ def to_start(workflow: Workflow) -> list[Field]:
 def to_act(change: AnyChange, action: str) -> list[Field]:
     workflow, run = change.workflow, change.run
     declared = fields_of(kind_of(workflow).actions[action].body)
-    fields = {field.path[0]: field for field in fields_for(declared) if field.path[0] not in ("request_id", "step")}
+    fields = {field.path[0]: field for field in fields_for(declared) if field.path[0] not in _OURS}
     match workflow.kind, action:
         case "saga", "fix":
             return _to_fix(change)
@@ -49,9 +53,9 @@ def to_act(change: AnyChange, action: str) -> list[Field]:
         case "approval", "reassign":
             fields["from"] = _choice("from", [person for level in run.levels for person in routing.people(level)])
         case "approval", "resubmit":
-            editable = {name: workflow.fields[name] for name in (() if run.parent else ("title", *workflow.own_fields))}
-            # A resubmission replaces a field whole, so half of a record would reset the other half.
-            own = fields_for(editable, change.shown(workflow.input, change.input), ("fields",), depth=0)
+            names = () if run.parent else ("title", *workflow.own_fields)
+            open_to_change = {name: field for name, field in editable(workflow.shape).items() if name in names}
+            own = fields_for(open_to_change, change.shown_input(), ("fields",))
             return [*([fields["document"]] if takes_document(change) else []), *own, fields["comment"]]
     return list(fields.values())
 
@@ -59,11 +63,17 @@ def to_act(change: AnyChange, action: str) -> list[Field]:
 def _to_fix(change: AnyChange) -> list[Field]:
     saga, run = change.workflow, change.run
     if run.undo_to is None:
-        fields = fields_for(saga.fields, change.shown(saga.input, change.input), ("patch",))
+        fields = fields_for(editable(saga.shape), change.shown_input(), ("patch",))
+        for name, declared in fixing.received_signals(change).items():
+            shown = {name: change.shown(declared, change.values.load(run.signals[name].data, declared))}
+            fields += fields_for({name: shapes.Field(name, name, shape_of(declared))}, shown, ("patch",))
         reached = [step.name for step in run.steps if step.state != "pending"][run.floor or 0 :]
         note = "A step to undo back to. You see what will be undone before it happens."
         return [*fields, _choice("rewind", reached, required=False, note=note)]
     if step := fixing.stuck_step(change):
         taken = {name: saga.fields[name] for name in fixing.undo_fields(change, step)}
-        return fields_for(taken, change.shown(saga.input, arguments.undo_input(change, step)), ("patch",))
+        return fields_for(taken, change.shown_input(arguments.undo_input(change, step)), ("patch",))
+    if flow.may_go_forward(change):
+        choices = {"Roll back, and leave the effect in place": False, "Finish the run instead": True}
+        return [Field(("forward",), "choice", required=True, choices=choices, title="Which way")]
     return []

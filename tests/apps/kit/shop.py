@@ -32,7 +32,8 @@ def _entry(ctx, name):
 
 
 def charge(mistake: str, ctx: Context) -> str:
-    receipt = f"charge-{uuid.uuid4() if mistake == 'ignores its key' else ctx.key}"
+    key = {"ignores its key": uuid.uuid4(), "takes the run's id for its key": ctx.run_id}.get(mistake, ctx.key)
+    receipt = f"charge-{key}"
     _entry(ctx, receipt).touch()
     _entry(ctx, f"receipt-{ctx.key}").write_text(receipt)
     return receipt

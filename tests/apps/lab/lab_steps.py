@@ -5,6 +5,8 @@
 
 import logging
 import os
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +14,9 @@ from functools import cache
 import boto3
 
 from amends import Context, NeedsFix, RollbackRequired, Sensitive
+
+# As logging libraries with their own sinks do.
+KEPT_STREAM = sys.stderr
 
 
 class OutOfStock(NeedsFix):
@@ -61,6 +66,9 @@ def act(function, faults, ctx, secret="", **saw):
     if behaviour == "leak":
         print("printed", secret)
         logging.getLogger("lab").error("logged %s", secret)
+        print("kept", secret, file=KEPT_STREAM, flush=True)
+        sys.stdout.writelines(["lines ", secret, "\n"])
+        subprocess.run(["echo", "child", secret], check=True)
         raise ValueError(f"raised {secret!r}")
     if behaviour == "hang":
         time.sleep(60)
