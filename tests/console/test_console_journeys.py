@@ -156,3 +156,36 @@ def test_an_operator_releases_a_lease(app, me):
     run.until("REVERTED")
     me.page.get_by_role("img", name="The target's value over time: 1, then 9, then 1").wait_for()
     assert me.did(run, "LEASE_RELEASED")
+
+
+@in_browser
+def test_an_effect_is_left_in_place_or_an_undo_repeated_only_with_a_tick(deployed, page):
+    app = deployed("console")
+    paused, recalled = app.start("gift", {"amount": 13}), app.start("gift", {"amount": 5, "recalled": True})
+    me = Operator(app, page)
+    paused.until("PENDING_FIX")
+
+    me.find(paused)
+    me.follow("Cancel run")
+    me.sees("'post' has taken effect and has no undo")
+    me.fill("Reason", "Not wanted")
+    me.press("Cancel run")
+    assert not paused.events("CANCEL_REQUESTED")
+    me.page.get_by_label("I accept this").check()
+    me.press("Cancel run")
+    me.sees("Undo is stuck")
+    me.follow("Fix and retry")
+    me.fill("Amount", "12")
+    me.press("Fix and retry")
+    me.sees("so it may be done twice")
+    assert not paused.events("FIX_APPLIED")
+    me.page.get_by_label("I accept this").check()
+    me.press("Fix and retry")
+    me.sees("Left in place: the effect of")
+
+    recalled.until("ROLLBACK_PENDING_FIX", step="post")
+    me.find(recalled)
+    me.follow("Fix and retry")
+    me.page.get_by_label("Which way").select_option("Finish the run instead")
+    me.press("Fix and retry")
+    me.sees("Rollback abandoned")

@@ -7,7 +7,7 @@ A timer is removed when it fires, so "its time has passed" reads as "it is not i
 from functools import cache
 
 from amends.core.log_masking import masked_logs
-from amends.core.masking import clip
+from amends.core.masking import MAX_TEXT, clip
 from amends.core.protocol import step_state, undo_state
 from amends.core.run import PAUSED, SYSTEM, Message
 from amends.core.saga import alignment, arguments, effects, rewinding
@@ -164,10 +164,15 @@ def _forward(change: SagaChange) -> bool:
 
 def _hold(change: SagaChange, risk: Risk, advice: str) -> None:
     """Nobody is asking, so the run waits for someone who can."""
-    cause = f"{change.run.cause} " if change.run.ending else ""
-    reason = f"{clip(cause, 500)}{risk} {advice.format(step=risk.step)}"
+    reason = _after(change.run.cause if change.run.ending else None, f"{risk} {advice.format(step=risk.step)}")
     change.record("RUN_PAUSED", change.run.step, reason=reason)
     pause(change, reason)
+
+
+def _after(cause: str | None, sentence: str) -> str:
+    if not cause:
+        return sentence
+    return f"{clip(cause, max(MAX_TEXT - len(sentence) - 2, 100))}{'.' * cause[-1].isalnum()} {sentence}"
 
 
 def _register(change: SagaChange, step: StepRecord, declared: BaseStep) -> None:
@@ -315,7 +320,7 @@ def _end(change: SagaChange, status: str) -> None:
     if run.left and status != "CANCELLED":
         names = ", ".join(dict.fromkeys(each.step + " (perhaps)" * (not each.certain) for each in run.left))
         which = "an earlier effect of " if status == "COMPLETED" else ""
-        reason = f"{reason or ''} Left in place: {which}{names}.".strip()
+        reason = _after(reason, f"Left in place: {which}{names}.")
     change.end(status, reason)
     if status in change.workflow.mail:
         change.send(Message("mail", "ending", template=status))

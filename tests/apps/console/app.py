@@ -2,13 +2,13 @@
 
 from aws_cdk import App, Stack, Stage
 from aws_cdk import aws_cognito as cognito
-from parcels import locker, parcel
+from parcels import gift, locker, parcel
 
 from amends import SignIn, Workflows
 
 app = App()
 groups = SignIn(viewers="audit", operators="support")
-Workflows(Stack(app, "Parcels"), "W", workflows=[parcel, locker], console=groups)
+Workflows(Stack(app, "Parcels"), "W", workflows=[parcel, locker, gift], console=groups)
 
 # Synthesized as for AWS, and not deployed.
 stage = Stage(app, "Aws")

@@ -1,8 +1,9 @@
 import tempfile
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
-from amends import Context, NeedsFix, Saga, Sensitive, Step, WaitForSignal
+from amends import Context, Money, NeedsFix, RollbackRequired, Saga, Sensitive, Step, WaitForSignal
 
 
 @dataclass
@@ -35,3 +36,30 @@ def open_door(code: str | None) -> None:
 
 
 locker = Saga("locker", input=Pickup, steps=[Step(reserve), Step(open_door)])
+
+
+@dataclass
+class Gift:
+    amount: Money
+
+    recalled: bool = False
+
+
+def pay(amount: Decimal) -> None:
+    pass
+
+
+def pay_back(amount: Decimal, ctx: Context) -> None:
+    if amount == 13:
+        raise TimeoutError(f"No answer for {ctx.key[-4:]}.")
+
+
+def post(ctx: Context) -> str:
+    return ctx.key
+
+
+def thank(recalled: bool) -> None:
+    raise RollbackRequired("The gift was recalled.") if recalled else NeedsFix("There is no address for the card.")
+
+
+gift = Saga("gift", input=Gift, steps=[Step(pay, undo=pay_back, retries=0), Step(post), Step(thank)])
