@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from amends.core.call import Call
 from amends.core.change import Change
-from amends.core.conversion import undeclared
 from amends.core.errors import NeedsFix
 from amends.core.outline import Outline
 from amends.core.run import Run
 from amends.core.saga import alignment, arguments, rewinding
 from amends.core.saga.arguments import SagaChange
 from amends.core.saga.record import StepRecord
+from amends.core.shapes import undeclared
 from amends.core.values import Value, Values
 
 Stored = tuple[Run, Values]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import _GeneratorContextManagerBase
 from typing import Any, get_type_hints
 
+from amends.core.building import Misfit, build
 from amends.core.context import Context
-from amends.core.conversion import Misfit, build
 from amends.core.encoding import Tree
 from amends.core.errors import DeclarationError, NeedsFix, Unfinished
 from amends.core.shapes import shape_of

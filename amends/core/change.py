@@ -60,7 +60,8 @@ class Change(Generic[W, R]):
     def secrets(self) -> set[str]:
         found = {secret for value in self.run.secrets for secret in self.values.read(value)}
         for declared, value in dict.fromkeys(self.workflow.values_of(self.run)):
-            found |= secrets_in(self.values.load(value, declared))
+            if (loaded := self.values.loaded(value, declared)).has_secrets:
+                found |= secrets_in(loaded.tree)
         return found
 
     @cached_property

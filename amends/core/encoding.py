@@ -18,6 +18,7 @@ Tree = Any
 
 _JSON = frozenset({type(None), bool, int, float, str})
 _TAGS: dict[type, str] = {Decimal: "$decimal", date: "$date", timedelta: "$duration", UUID: "$uuid", bytes: "$bytes"}
+ATOMS = _JSON | {*_TAGS, datetime, time}
 _TYPES = {tag: kind for kind, tag in _TAGS.items()}
 SECRET_TAG = "$secret"
 
@@ -69,7 +70,7 @@ def walk(tree: Tree) -> Iterator[Tree]:
     pending = [tree]
     while pending:
         yield (part := pending.pop())
-        if type(part) not in _JSON:
+        if type(part) not in ATOMS:
             pending += children(part)
 
 
@@ -79,18 +80,19 @@ def plain(tree: Tree) -> Any:
         return tree
     tree = contents(tree)
     if isinstance(tree, dict):
-        return keyed((plain(key), plain(item)) for key, item in tree.items())
+        return mapped(tree, plain)
     return [plain(item) for item in tree] if isinstance(tree, list | tuple) else msgspec.to_builtins(tree)
 
 
-def keyed(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    """A JSON object that loses no pair, although two keys may read the same."""
+def mapped(tree: dict[Tree, Tree], to_json: Callable[[Tree], Any]) -> dict[str, Any]:
+    """A JSON object that loses no pair, although two keys may come to read the same."""
     found: dict[str, Any] = {}
-    for key, item in pairs:
-        text = key if isinstance(key, str) else json.dumps(key)
+    for key, item in tree.items():
+        if type(text := to_json(key)) is not str:
+            text = json.dumps(text)
         while text in found:
             text = f"{text} ({len(found) + 1})"
-        found[text] = item
+        found[text] = to_json(item)
     return found
 
 
@@ -115,9 +117,11 @@ def encode(tree: Tree) -> str:
 def _tagged(tree: Tree) -> Any:
     if type(tree) in _JSON:
         return tree
+    if type(tree) in _TAGS:
+        return {_TAGS[type(tree)]: msgspec.to_builtins(tree)}
     match tree:
-        case dict() if all(type(key) is str and not key.startswith("$") for key in tree):
-            return {key: _tagged(item) for key, item in tree.items()}
+        case dict() if all(type(key) is str and key[:1] != "$" for key in tree):
+            return {key: item if type(item) in _JSON else _tagged(item) for key, item in tree.items()}
         case dict():
             return {"$map": [[_tagged(key), _tagged(item)] for key, item in tree.items()]}
         case Members():
@@ -130,11 +134,9 @@ def _tagged(tree: Tree) -> Any:
             return {SECRET_TAG: _tagged(tree.value)}
         case Instance():
             return {"$instance": [tree.name, _tagged(tree.fields), _tagged(tree.attributes)]}
-        case datetime() | time():
-            # pytz names its zones as `zone`.
-            zone = getattr(tree.tzinfo, "key", None) or getattr(tree.tzinfo, "zone", None)
-            return {"$datetime" if isinstance(tree, datetime) else "$time": [tree.isoformat(), zone]}
-    return {_TAGS[type(tree)]: msgspec.to_builtins(tree)}
+    # pytz names its zones as `zone`.
+    zone = getattr(tree.tzinfo, "key", None) or getattr(tree.tzinfo, "zone", None)
+    return {"$datetime" if isinstance(tree, datetime) else "$time": [tree.isoformat(), zone]}
 
 
 def decode(text: str) -> Tree:

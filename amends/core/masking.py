@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from amends.core.encoding import Secret, Tree, children, contents, keyed, plain, walk
+from amends.core.encoding import ATOMS, Instance, Secret, Tree, children, contents, mapped, plain, walk
 
 MASK = "***"
 MAX_TEXT = 1000
@@ -39,15 +39,13 @@ def traces_of(tree: Tree) -> set[str]:
 
 def _secret_leaves(tree: Tree, *, keys: bool) -> Iterator[Tree]:
     """The keys of a sensitive dict may be account numbers, but are as often words like "password"."""
-    pending = [(tree, False)]
-    while pending:
-        part, hidden = pending.pop()
-        if isinstance(part, dict) and not keys:
-            pending += [(item, hidden) for item in part.values()] + [(key, False) for key in part]
-        elif inner := children(part):
-            pending += [(item, hidden or isinstance(part, Secret)) for item in inner]
-        elif hidden and not isinstance(contents(part), bool | dict | list | tuple | None):
-            yield part
+    for secret in walk(tree):
+        pending = [secret.value] if type(secret) is Secret else []
+        while pending:
+            if _is_leaf(part := pending.pop()):
+                yield part
+            else:
+                pending += part.values() if isinstance(part, dict) and not keys else children(part)
 
 
 def _quoted(leaf: Tree) -> set[str]:
@@ -90,6 +88,8 @@ class Masker:
         return bool(self._secrets or self._base)
 
     def text(self, text: str) -> str:
+        if len(text) < DISTINCT and not self._has_short:
+            return text
         pieces, shown_to = [], 0
         for start, end in self._merged(text):
             pieces += [text[shown_to:start], MASK]
@@ -98,23 +98,27 @@ class Masker:
 
     def found_in(self, tree: Tree) -> set[str]:
         """The secrets that the tree quotes, as it spells them."""
-        texts = (str(plain(part)) for part in walk(tree) if _is_leaf(part))
+        texts = (str(plain(part)) for part in (walk(tree) if self else ()) if _is_leaf(part))
         return {text[start:end] for text in texts for start, end in self._merged(text)}
 
     def show(self, tree: Tree, words: Collection[str] = ()) -> Any:
         """As JSON data, masked. `words` are the declaration's own, which stay even if a secret spells one."""
-        if isinstance(tree, Secret):
-            return MASK
-        tree = contents(tree)
-        if isinstance(tree, dict):
-            return keyed((self.show(key, words), self.show(item, words)) for key, item in tree.items())
-        if isinstance(tree, list | tuple):
-            return [self.show(item, words) for item in tree]
-        data = plain(tree)
-        if not self or not _is_leaf(tree) or data in words:
-            return data
-        masked = self.text(str(data))
-        return data if masked == str(data) else masked
+        has_secrets = bool(self)
+
+        def shown(tree: Tree) -> Any:
+            if type(tree) is Secret:
+                return MASK
+            if type(tree) not in ATOMS and not _is_leaf(tree):
+                tree = contents(tree)
+                return mapped(tree, shown) if isinstance(tree, dict) else list(map(shown, tree))
+            data = plain(tree)
+            if not has_secrets or data in words or not _is_leaf(tree):
+                return data
+            text = str(data)
+            return data if (masked := seen.get(text) or seen.setdefault(text, self.text(text))) == text else masked
+
+        seen: dict[str, str] = {}
+        return shown(tree)
 
     def _merged(self, text: str) -> list[Span]:
         merged: list[Span] = []
@@ -135,6 +139,10 @@ class Masker:
                     yield start, end
         if self._long:
             yield from (self._parts if in_part else self._wholes).spans(text)
+
+    @cached_property
+    def _has_short(self) -> bool:
+        return bool(self._short or (self._base and self._base._has_short))
 
     @cached_property
     def _short(self) -> dict[int, set[str]]:
@@ -158,7 +166,7 @@ class Masker:
 
 
 def _is_leaf(tree: Tree) -> bool:
-    return not isinstance(tree, Secret) and not isinstance(contents(tree), bool | dict | list | tuple | None)
+    return tree is not None and not isinstance(tree, (bool, dict, list, tuple, Secret, Instance))
 
 
 class _Index:

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import inspect as shapes
 
-from amends.core.conversion import Misfit, assemble, build, capture, has_rules, initialise, interpret
+from amends.core.building import Misfit, assemble, build, has_rules, initialise
+from amends.core.conversion import capture, interpret
 from amends.core.encoding import Instance, Secret, Tree, contents, revealed, same, walk
 from amends.core.masking import MASK, Masker
 from amends.core.reading import Reader, as_json

@@ -11,7 +11,8 @@ import msgspec
 from msgspec import inspect as shapes
 
 from amends.core import spelling
-from amends.core.conversion import MAX_DEPTH, assemble, capture, initialise
+from amends.core.building import assemble, initialise
+from amends.core.conversion import MAX_DEPTH, capture
 from amends.core.encoding import Secret, same
 from amends.core.errors import Invalid, Malformed
 from amends.core.masking import MASK, Masker, clip, traces_of

@@ -1,7 +1,7 @@
 """What a declared type looks like, for the code that walks data beside it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, wraps
@@ -17,6 +17,7 @@ T = TypeVar("T")
 RecordType = shapes.DataclassType | shapes.StructType | shapes.TypedDictType
 RECORDS = (shapes.DataclassType, shapes.StructType, shapes.TypedDictType)
 SEQUENCES = (shapes.ListType, shapes.SetType, shapes.FrozenSetType, shapes.VarTupleType)
+UNTYPED = (shapes.AnyType, shapes.CustomType)
 CHOICES = (shapes.EnumType, shapes.LiteralType)
 # The types that JSON holds as text.
 TEXTUAL: dict[type, type] = {
@@ -41,9 +42,10 @@ def _once(function: Callable[[S], T]) -> Callable[[S], T]:
 
     @wraps(function)
     def remembering(shape: S) -> T:
-        if id(shape) not in known:
-            known[id(shape)] = shape, function(shape)
-        return known[id(shape)][1]
+        try:
+            return known[id(shape)][1]
+        except KeyError:
+            return known.setdefault(id(shape), (shape, function(shape)))[1]
 
     return remembering
 
@@ -140,8 +142,30 @@ def fields_of(declared: Any) -> dict[str, shapes.Field]:
     return named(shape) if isinstance(shape, RECORDS) else {}
 
 
+@_once
+def exact_type(shape: shapes.Type) -> type | None:
+    """A value of this very type needs nothing done to it. Most are, and the walk of a long list skips them."""
+    bare, keywords, _ = unwrap(shape)
+    return None if "writeOnly" in keywords else SCALARS.get(type(bare))
+
+
+@_once
+def exact_types(shape: RecordType) -> dict[str, type | None]:
+    return {name: exact_type(field.type) for name, field in named(shape).items()}
+
+
+@_once
 def class_of(shape: Any) -> Any:
     return get_origin(shape.cls) or shape.cls
+
+
+def hook_of(cls: type) -> Any:
+    return getattr(cls, "__post_init__", None) or getattr(cls, "__attrs_post_init__", None)
+
+
+def undeclared(fields: Iterable[str], shape: RecordType) -> list[str]:
+    """Stored fields that are gone. A field that is new may be one of these renamed, so its default would be a guess."""
+    return [name for name in fields if name not in named(shape) and name != getattr(shape, "tag_field", None)]
 
 
 @_once

@@ -6,12 +6,12 @@ Either begins with "~" if the JSON has tags (see `encoding`). Format 1 knows onl
 import hashlib
 import json
 from collections.abc import Callable
-from typing import Any, NewType
+from typing import Any, NamedTuple, NewType
 
 import msgspec
 
 from amends.core import encoding
-from amends.core.conversion import interpret
+from amends.core.conversion import Interpretation, interpret
 from amends.core.encoding import Tree, plain
 from amends.core.errors import TooLarge
 from amends.core.shapes import shape_of
@@ -37,7 +37,11 @@ def _is_reference(value: Value) -> bool:
 
 def may_mark_a_secret(value: Value) -> bool:
     """Without fetching anything."""
-    return is_tagged(value) and (_is_reference(value) or encoding.SECRET_TAG in value)
+    return is_tagged(value) and (_is_reference(value) or _marks_a_secret(value))
+
+
+def _marks_a_secret(text: str) -> bool:
+    return f'{{"{encoding.SECRET_TAG}":' in text
 
 
 def size(value: Value | None) -> int:
@@ -48,13 +52,21 @@ def _stored(text: str, length: int) -> str:
     return text if len(text.encode()) <= INLINE_BYTES else f"#{digest(text, 32)}:{length}"
 
 
+class Loaded(NamedTuple):
+    # It is shared, and so must not be changed.
+    tree: Tree
+    has_secrets: bool = False
+    # Whether it has the default of a field that was declared after it was stored.
+    has_defaults: bool = False
+
+
 class Values:
     """One run's values. `fetch` gets the text behind a reference; `added` is what the store must write."""
 
     def __init__(self, fetch: Callable[[Value], str]) -> None:
         self._fetch = fetch
         self._fetched: dict[Value, str] = {}
-        self._trees: dict[tuple[Value, int], Tree] = {}
+        self._trees: dict[tuple[Value, int], Loaded] = {}
         self.added: dict[Value, str] = {}
 
     def keep(self, tree: Tree, what: str = "The value", declared: Any = Any, *, relying: bool = False) -> Value:
@@ -65,10 +77,9 @@ class Values:
                 f"{what} is too large: {len(encoded):,} bytes of JSON, and the limit is {MAX_VALUE_BYTES:,}."
             )
         tagged = encoding.encode(tree)
-        needs_tags = f'{{"{encoding.SECRET_TAG}":' in tagged or any(
-            encoding.encode(_as_loaded(json.loads(encoded), type, like=tree)) != tagged
-            for type in ([declared] if relying else {declared, Any})
-        )
+        needs_tags = _marks_a_secret(tagged) or ('{"$' in tagged and not relying)
+        if not needs_tags and declared is not Any:
+            needs_tags = encoding.encode(_as_loaded(json.loads(encoded), declared, like=tree)) != tagged
         text = tagged if needs_tags else encoded.decode()
         value = Value(_TAGGED * needs_tags + _stored(text, len(encoded)))
         if _is_reference(value):
@@ -76,19 +87,20 @@ class Values:
         return value
 
     def load(self, value: Value | None, declared: Any = Any) -> Tree:
-        """The tree, which is shared and so must not be changed."""
+        return self.loaded(value, declared).tree
+
+    def loaded(self, value: Value | None, declared: Any) -> Loaded:
         if value is None:
-            return None
+            return Loaded(None)
         shape = shape_of(declared)
         if (value, id(shape)) not in self._trees:
             if _is_reference(value) and value not in self._fetched:
                 self._fetched[value] = self._fetch(value)
-            text = self._fetched.get(value, value.removeprefix(_TAGGED))
-            self._trees[value, id(shape)] = (
-                interpret(encoding.decode(text), shape, "tagged")
-                if is_tagged(value)
-                else interpret(json.loads(text), shape, "plain")
-            )
+            text, tagged = self._fetched.get(value, value.removeprefix(_TAGGED)), is_tagged(value)
+            reading = Interpretation("tagged" if tagged else "plain")
+            tree = reading.of(encoding.decode(text) if tagged else json.loads(text), shape)
+            has_secrets = reading.has_hidden or (tagged and _marks_a_secret(text))
+            self._trees[value, id(shape)] = Loaded(tree, has_secrets, reading.has_defaulted)
         return self._trees[value, id(shape)]
 
     def read(self, value: Value | None) -> Any:

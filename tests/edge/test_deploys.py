@@ -24,7 +24,7 @@ from amends import (
 from amends.cli import hazards
 from amends.client import Conflict
 from amends.core import sketch
-from amends.core.conversion import Misfit, build
+from amends.core.building import Misfit, build
 from amends.core.outline import Outline
 from amends.core.shapes import shape_of
 from amends.runtime import spill, store

@@ -56,13 +56,14 @@ FAULTS = {
     "== decides what a patch changes": (
         "encoding:same", "essence(first) == essence(second)", "plain(first) == plain(second)", 43),
     "__post_init__ runs for each call": (
-        "conversion:_build_record", "if attributes is not None:\n", "if False:\n", 0),
+        "building:_build_record", "if attributes is not None:\n", "if False:\n", 0),
     "an undo gets an earlier attempt's values": (
         "saga.tasks:_was_called", "_step(change).used = None", "pass", 715),
     "a renamed field gets its default": (
-        "conversion:_typed_record", " and not undeclared(typed, shape)", "", 76),
+        "conversion:Interpretation._record", " and not undeclared(typed, shape)", "", 76),
     "what is secret depends on today's declaration": (
-        "conversion:_typed_record", 'else item)\n', 'else revealed(item))\n', 32),
+        "conversion:Interpretation._record", 'self._origin == "plain" and name',
+        "typed.update({name: revealed(item)}) and name", 32),
     "a secret that a fix has replaced is forgotten": (
         "change:Change.add_secrets", "sorted(secrets)", "[]", 63),
     "most of a secret is let through": (

@@ -10,8 +10,8 @@ from msgspec import Meta
 from amends.core.approval import routing
 from amends.core.approval.record import ApprovalRun, Level, Terms
 from amends.core.approval.submission import Document
+from amends.core.building import assemble, initialise
 from amends.core.call import Call
-from amends.core.conversion import assemble, initialise
 from amends.core.errors import DeclarationError, Invalid
 from amends.core.fields import Email, Text
 from amends.core.run import Run

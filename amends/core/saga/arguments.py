@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.inspect import TypedDictType
 
+from amends.core.building import Misfit, build, untyped
 from amends.core.call import Call
 from amends.core.change import Change
 from amends.core.context import Context, Usage, watched
-from amends.core.conversion import Misfit, build, undeclared, untyped
 from amends.core.encoding import Tree
 from amends.core.errors import NeedsFix
 from amends.core.masking import Masker, is_distinct, traces_of
 from amends.core.saga.declaration import Saga
 from amends.core.saga.record import SagaRun, StepRecord
-from amends.core.shapes import shape_of
+from amends.core.shapes import shape_of, undeclared
 from amends.core.values import Value, digest
 
 SagaChange = Change[Saga, SagaRun]
@@ -136,21 +136,23 @@ def _traces(change: SagaChange, names: Iterable[str], step: StepRecord | None) -
     steps = {each.name: each for each in change.run.steps}
 
     def given(names: Iterable[str], reader: StepRecord | None) -> set[str]:
-        inputs = {change.run.input, *([reader.used, reader.patched] if reader else ())}
-        versions = [change.fields(value) for value in inputs if value]
-        return {
-            trace
-            for name in names
-            for trace in (passed_on(name) if name in steps else traces_of([each.get(name) for each in versions]))
-        }
+        inputs = filter(None, {change.run.input, *([reader.used, reader.patched] if reader else ())})
+        return set().union(*(passed_on(n) if n in steps else in_field(n, value) for value in inputs for n in names))
+
+    @cache
+    def in_field(name: str, input: Value) -> set[str]:
+        has_secrets = change.values.loaded(input, change.workflow.input).has_secrets
+        return traces_of(change.fields(input).get(name)) if has_secrets else set()
 
     @cache
     def passed_on(name: str) -> set[str]:
-        if steps[name].result is None:
-            return set()
-        order, result = list(steps), result_of(change, steps[name])
-        earlier = [each for each in reads(change, steps[name]) if each not in order[order.index(name) :]]
-        return traces_of(result) | Masker(given(earlier, steps[name])).found_in(result)
+        step, order = steps[name], list(steps)
+        result = change.values.loaded(step.result, change.workflow.result_type(change.run, step))
+        earlier = [each for each in reads(change, step) if each not in order[order.index(name) :]]
+        known = given(earlier, step) if step.result else set()
+        # A secret that is looked for everywhere needs no search here.
+        quoted = (known & change.secrets) | Masker(known - change.secrets).found_in(result.tree)
+        return quoted | (traces_of(result.tree) if result.has_secrets else set())
 
     return given(names, step)
 

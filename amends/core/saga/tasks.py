@@ -3,7 +3,8 @@
 from typing import Any
 
 from amends.core import driving
-from amends.core.conversion import Misfit, build, capture, interpret
+from amends.core.building import Misfit, build
+from amends.core.conversion import capture, interpret
 from amends.core.encoding import Tree
 from amends.core.errors import TooLarge
 from amends.core.run import PAUSED
@@ -56,7 +57,7 @@ def calling(change: SagaChange) -> None:
     run = change.run
     run.delayed_since = None
     # The undo must get what this call gets, and a later deploy may change the default of a field that is not stored.
-    if run.undo_to is None and change.input != change.values.read(run.input):
+    if run.undo_to is None and change.values.loaded(run.input, change.workflow.input).has_defaults:
         change.replace_input(change.fields())
 
 
@@ -97,10 +98,11 @@ def _keep_result(change: SagaChange, step: StepRecord, declared: BaseStep, resul
     shape = shape_of(declared.result_type)
     tree = interpret(capture(result), shape, "new")
     kept = keep(change, tree, "The step's result", declared.result_type)
-    try:
-        build(tree, shape, for_undo=True)
-    except Misfit:
-        step.misfit = True
+    if declared.undo and declared.undo.contexts and declared.result_type is not Any:
+        try:
+            build(tree, shape, for_undo=True)
+        except Misfit:
+            step.misfit = True
     return kept
 
 
