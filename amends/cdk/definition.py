@@ -11,7 +11,7 @@ the last line alone.
 from collections.abc import Mapping
 from typing import Any
 
-from amends.core.protocol import DONE, FINISH, NOT_INVOKED, SETTLE, THROTTLED, WAIT, Rollback, step_state, undo_state
+from amends.core.protocol import DONE, FINISH, PASSING, SETTLE, THROTTLED, WAIT, Rollback, step_state, undo_state
 from amends.core.saga.declaration import Saga
 from amends.core.saga.steps import BaseStep
 from amends.core.workflow import Workflow
@@ -22,7 +22,6 @@ CONTROL_SECONDS = 30
 # A task must outlast its function, start-up included, or an undo could overtake a step that is still running.
 TASK_MARGIN = 15
 _ROUTE = "Route"
-_PASSING = list(NOT_INVOKED[:4])
 _PATIENT_ATTEMPTS = 100
 # States.ALL leaves out States.DataLimitExceeded.
 _EVERY_ERROR = (["States.DataLimitExceeded"], ["States.ALL"])
@@ -123,7 +122,7 @@ class _Builder:
             # A throttle of the whole account hits this function too. Were the execution to fail, its successor could
             # not know that the step had never been invoked.
             "Retry": [
-                _retry(_PASSING, attempts=_PATIENT_ATTEMPTS) | {"MaxDelaySeconds": 20},
+                _retry(list(PASSING), attempts=_PATIENT_ATTEMPTS) | {"MaxDelaySeconds": 20},
                 _retry(["States.ALL"], attempts=5),
             ],
         }

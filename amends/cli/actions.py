@@ -6,8 +6,8 @@ from amends.cli import data, outcomes, runs, terminal
 from amends.cli.deployment import client_for
 
 # The options that go into an action's body as they are, and the field that takes its --file and --set.
-_AS_GIVEN = "reason comment rewind accept forward step name replace from to duration_seconds"
-_DATA_FIELD = {"fix": "patch", "signal": "data", "resubmit": "fields"}
+_AS_GIVEN = "status_at reason comment rewind accept forward step name replace from to duration_seconds"
+_DATA_FIELD = {"fix": "patch", "signal": "data", "resubmit": "fields", "resolve": "result"}
 
 
 def act(arguments: Namespace) -> int:

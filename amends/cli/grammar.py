@@ -57,6 +57,7 @@ def _saga_actions(commands: argparse._SubParsersAction[Parser]) -> None:
     resolve = _action(commands, "resolve", "record that a stuck undo was done by hand")
     resolve.add_argument("--step", required=True, type=values.filled, help="the step that you have dealt with")
     _reason_option(resolve)
+    _data_options(resolve, "the step's result")
     signal = _action(commands, "signal", "deliver a signal that a step waits for")
     signal.add_argument("name", metavar="NAME", help="the signal")
     _data_options(signal, "the signal's data")
@@ -154,6 +155,7 @@ def _command(
 def _action(commands: argparse._SubParsersAction[Parser], name: str, summary: str) -> Parser:
     parser = _command(commands, name, "actions:act", summary, "workflow", "id")
     parser.add_argument("--request-id", metavar="ID", help="sending the same one again counts once")
+    parser.add_argument("--status-at", type=values.filled, metavar="TIME", help="only if the run's status_at is this")
     _wait_options(parser)
     return parser
 

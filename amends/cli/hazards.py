@@ -78,7 +78,8 @@ def _judge(before: Outline, outline: Outline | None) -> Callable[[Run, Values], 
     def problems(run: Run, values: Values) -> list[str]:
         change: Change[Any, Any] = Change(workflow, deepcopy(run), values, run.updated_at)
         if outline.steps:
-            return [f"These runs would pause. {problem}" for problem in dict.fromkeys(_pauses(change, outline))]
+            unsent = [f"These runs would end without their mail. {problem}" for problem in _unsent(change, outline)]
+            return unsent + [f"These runs would pause. {each}" for each in dict.fromkeys(_pauses(change, outline))]
         found = [
             f"These runs have no '{field}', which would be required, or may be a field renamed. Let them end first."
             for field in workflow.fields
@@ -100,10 +101,17 @@ def _lacks(change: Change[Any, Any], outline: Outline, name: str, input: Value) 
     return name not in fields and (name in outline.required or bool(undeclared(fields, change.workflow.shape)))
 
 
+def _unsent(change: SagaChange, outline: Outline) -> Iterator[str]:
+    run = change.run
+    alignment.rename(change.workflow, run)
+    for ending, call in change.workflow.mail.items():
+        if (run.ending or ending) == ending and (run.floor is None or ending == "COMPLETED"):
+            yield from _misfits(change, outline, f"mail for {ending}", call, None)
+
+
 def _pauses(change: SagaChange, outline: Outline) -> Iterator[str]:
     """By the very rules that will judge the run after the deploy."""
     run, saga = change.run, change.workflow
-    alignment.rename(saga, run)
     keeps_effects = bool(run.cancel and not run.cancel.compensate and run.undo_to is None)
     undoable = [] if keeps_effects else [s for s in run.steps[run.floor or 0 :] if s.key and s.state != "undone"]
     if lost := [problem for step in undoable if (problem := alignment.lost_undo(saga, run, step))]:

@@ -113,10 +113,11 @@ class Client(Transport):
         rewind: bool | str = False,
         accept: Iterable[str] | str = (),
         forward: bool = False,
+        status_at: datetime | str | None = None,
         request_id: str | None = None,
     ) -> Run:
         """Raises `NeedsConsent` if this would repeat or abandon the effect of a step that `accept` does not name."""
-        body = _given(patch=patch, rewind=rewind, accept=_names(accept), forward=forward)
+        body = _given(patch=patch, rewind=rewind, accept=_names(accept), forward=forward, status_at=status_at)
         return self.act(workflow, id, "fix", request_id=request_id, **body)
 
     def cancel(
@@ -132,12 +133,21 @@ class Client(Transport):
         return self.act(workflow, id, "cancel", request_id=request_id, reason=reason, **_given(accept=_names(accept)))
 
     def resolve(
-        self, workflow: WorkflowOrName, id: str, reason: str, *, step: str, request_id: str | None = None
+        self,
+        workflow: WorkflowOrName,
+        id: str,
+        reason: str,
+        *,
+        step: str,
+        result: Any = None,
+        status_at: datetime | str | None = None,
+        request_id: str | None = None,
     ) -> Run:
         """`step` is the one that was dealt with by hand. If another is stuck by now, this raises `Conflict`."""
         if not (step and step.strip()):
             raise Invalid("step is blank. Name the step that was dealt with by hand.")
-        return self.act(workflow, id, "resolve", request_id=request_id, reason=reason, step=step)
+        more = _given(status_at=status_at) | ({} if result is None else {"result": result})
+        return self.act(workflow, id, "resolve", request_id=request_id, reason=reason, step=step, **more)
 
     def signal(
         self,

@@ -95,7 +95,10 @@ def _hashable(value: Any, path: str) -> Any:
 
 def _collected(items: list[Any], shape: shapes.Type, path: str) -> Any:
     if isinstance(shape, shapes.SetType | shapes.FrozenSetType):
-        return (set if isinstance(shape, shapes.SetType) else frozenset)(_hashable(item, path) for item in items)
+        members = (set if isinstance(shape, shapes.SetType) else frozenset)(_hashable(item, path) for item in items)
+        if len(members) < len(items):
+            raise Misfit(f"{path} holds an item twice, which a set would lose")
+        return members
     if isinstance(shape, shapes.NamedTupleType):
         return class_of(shape)(*items)
     return items if isinstance(shape, shapes.ListType) else tuple(items)
@@ -143,7 +146,6 @@ def _build_record(tree: Tree, shape: RecordType, path: str, for_undo: bool) -> A
     cls, fields, values = class_of(shape), contents(tree), {}
     # Such a record had all its fields when it was stored, so one that it lacks has been declared since.
     was_whole = isinstance(tree, Instance) and tree.name == cls.__name__
-    attributes = tree.attributes if was_whole else None
     if (tag_field := getattr(shape, "tag_field", None)) and fields.get(tag_field, shape.tag) != shape.tag:  # type: ignore[union-attr]
         raise Misfit(f"{path} is not {_describe(shape)}")
     exact = exact_types(shape)
@@ -156,20 +158,35 @@ def _build_record(tree: Tree, shape: RecordType, path: str, for_undo: bool) -> A
             raise Misfit(f"{path} has '{gone[0]}' and no '{name}', so a field may have been renamed")
         elif was_whole and field.default_factory is not NODEFAULT and constant_default(field) is NODEFAULT:
             raise Misfit(f"{path} has no '{name}', and its default would be another one each time")
-        elif field.required and (attributes is not None or name not in computed(shape)):
+        elif field.required and name not in computed(shape):
             raise Misfit(f"{path} has no '{name}'")
     record = assemble(shape, values)
     if not hook_of(cls):
         return record
-    if attributes is not None:
-        getattr(record, "__dict__", {}).update(untyped(attributes))
-        return record
-    try:
-        return initialise(record)
-    except Exception as error:
-        if for_undo:
-            return assemble(shape, values)
-        raise Misfit(f"{path} is refused by {cls.__name__}: {error}") from None
+    if not was_whole:
+        # It has never been of this class, so this is where it comes in.
+        try:
+            return initialise(record)
+        except Exception as error:
+            if for_undo:
+                return record
+            raise Misfit(f"{path} is refused by {cls.__name__}: {error}") from None
+    if not tree.is_whole or len(values) < len(named(shape)):
+        # Only its own code can make what is missing. That runs on a copy, so it changes nothing that was stored.
+        copy = {name: build(fields[name], named(shape)[name].type, for_undo=True) for name in values}
+        _make_the_rest(record, shape, copy)
+    getattr(record, "__dict__", {}).update(untyped(tree.attributes or {}))
+    return record
+
+
+def _make_the_rest(record: Any, shape: RecordType, values: dict[str, Any]) -> None:
+    """Give the record whatever else `__post_init__` sets on another with these values, even if it then objects."""
+    other, stored = assemble(shape, values), {named(shape)[name].name for name in values}
+    with suppress(Exception):
+        initialise(other)
+    for name in {*getattr(other, "__dict__", ()), *(field.name for field in shape.fields)} - stored:
+        with suppress(AttributeError, TypeError):
+            object.__setattr__(record, name, getattr(other, name))
 
 
 def assemble(shape: RecordType, values: dict[str, Any]) -> Any:

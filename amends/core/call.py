@@ -3,17 +3,20 @@
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import _GeneratorContextManagerBase
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, get_type_hints
 
 from amends.core.building import Misfit, build
 from amends.core.context import Context
-from amends.core.encoding import Tree
+from amends.core.encoding import ATOMS, Tree
 from amends.core.errors import DeclarationError, NeedsFix, Unfinished
 from amends.core.shapes import shape_of
 from amends.core.workflow import check_type
 
+# Not every iterator: a database's cursor is one, and its statement has run.
+_LAZY = (Awaitable, GeneratorType, AsyncGeneratorType, map, filter, zip, enumerate, _GeneratorContextManagerBase)
 _loops = threading.local()
 
 
@@ -92,10 +95,14 @@ def finished(result: Any, name: str) -> Any:
             result = result.result()
         else:
             break
-    inner = result.values() if isinstance(result, dict) else result if isinstance(result, list | tuple | set) else ()
-    for part in (result, *inner):
-        is_lazy = inspect.isgenerator(part) or inspect.isasyncgen(part) or inspect.isawaitable(part)
-        if is_lazy or isinstance(part, (map, filter, _GeneratorContextManagerBase, futures.Future if futures else map)):
+    pending, seen = [result], set()
+    while pending:
+        if type(part := pending.pop()) in ATOMS or id(part) in seen:
+            continue
+        if isinstance(part, dict | list | tuple | set):
+            seen.add(id(part))
+            pending += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, _LAZY) or type(part).__module__ in ("itertools", "concurrent.futures._base"):
             raise Unfinished(f"{name} returned work that has not been done ({type(part).__name__}). Finish it first.")
     return result
 

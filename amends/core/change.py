@@ -1,6 +1,6 @@
 """One change to a run: what a rule works on, and what the store then saves in one write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -8,13 +8,15 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from amends.core.encoding import Tree, contents, plain
-from amends.core.masking import Masker, clip, secrets_in
+from amends.core.masking import Masker, clip, secrets_in, traces_of
 from amends.core.run import PAUSED, SYSTEM, Event, Message, Run, timestamp
 from amends.core.shapes import is_sensitive, shape_of, vocabulary
-from amends.core.values import MAX_VALUE_BYTES, Value, Values, may_mark_a_secret, size
+from amends.core.values import MAX_VALUE_BYTES, Value, Values, is_tagged, may_mark_a_secret, size
 from amends.core.workflow import Workflow
 
 _SECRETS_BYTES = MAX_VALUE_BYTES // 3
+# As JSON a character can take six bytes.
+_LONGEST = _SECRETS_BYTES // 6
 
 W = TypeVar("W", bound=Workflow)
 R = TypeVar("R", bound=Run)
@@ -30,6 +32,8 @@ class Change(Generic[W, R]):
         # What was stored before this change.
         self.first_seq = run.seq
         self.first_status = run.status
+        # By step: the secrets that its result passes on.
+        self.traces: dict[str, set[str]] = {}
         # Called if this very change is stored.
         self.once_saved: list[Callable[[], None]] = []
 
@@ -43,12 +47,23 @@ class Change(Generic[W, R]):
         return dict(contents(self.values.load(stored or self.run.input, self.workflow.input)))
 
     def keep_input(self, fields: dict[str, Tree]) -> Value:
-        return self.values.keep(fields, "The input", self.workflow.input, relying=True)
+        return self.values.keep(fields, "The input", relying=self.workflow.input)
 
     def replace_input(self, fields: dict[str, Tree]) -> None:
+        before = self.fields()
         with self.keeping_secrets():
             self.run.original = self.run.original or self.run.input
             self.run.input = self.keep_input(fields)
+        gone = {name: traces_of(tree) - traces_of(fields.get(name)) - self.secrets for name, tree in before.items()}
+        self.add_secrets({(name, trace) for name, traces in gone.items() for trace in traces})
+
+    @cached_property
+    def _remembered(self) -> list[Any]:
+        return [entry for value in self.run.secrets for entry in self.values.read(value)]
+
+    def former_traces(self, field: str) -> set[str]:
+        """The short secrets that the field held before it was patched."""
+        return {entry[1] for entry in self._remembered if isinstance(entry, list) and entry[0] == field}
 
     @property
     def may_hold_secrets(self) -> bool:
@@ -58,8 +73,10 @@ class Change(Generic[W, R]):
 
     @cached_property
     def secrets(self) -> set[str]:
-        found = {secret for value in self.run.secrets for secret in self.values.read(value)}
+        found = {entry for entry in self._remembered if isinstance(entry, str)}
         for declared, value in dict.fromkeys(self.workflow.values_of(self.run)):
+            if declared is Any and not is_tagged(value):
+                continue
             if (loaded := self.values.loaded(value, declared)).has_secrets:
                 found |= secrets_in(loaded.tree)
         return found
@@ -69,8 +86,9 @@ class Change(Generic[W, R]):
         return Masker(self.secrets)
 
     def forget_masks(self) -> None:
-        for name in ("secrets", "masker"):
+        for name in ("secrets", "masker", "_remembered"):
             vars(self).pop(name, None)
+        self.traces.clear()
 
     @contextmanager
     def keeping_secrets(self) -> Iterator[None]:
@@ -80,15 +98,18 @@ class Change(Generic[W, R]):
         self.forget_masks()
         self.add_secrets(before - self.secrets)
 
-    def add_secrets(self, secrets: set[str]) -> None:
+    def add_secrets(self, secrets: Collection[str | tuple[str, str]]) -> None:
+        """Each is looked for in any text of the run or, with a field's name, in that of the field's readers."""
         run, pending = self.run, sorted(secrets)
         if pending and run.secrets and size(run.secrets[-1]) < _SECRETS_BYTES:
             pending += self.values.read(run.secrets.pop())
         while pending:
             # In lists that each fit an item. Of a secret that is longer still, the start must do.
-            chunk, room = [], _SECRETS_BYTES
+            chunk: list[Any] = []
+            room = _SECRETS_BYTES
             while pending and room > 0:
-                chunk.append(pending.pop()[: _SECRETS_BYTES // 6])
+                entry = pending.pop()
+                chunk.append(entry[:_LONGEST] if isinstance(entry, str) else [entry[0], entry[1][:_LONGEST]])
                 room -= len(msgspec.json.encode(chunk[-1])) + 1
             run.secrets.append(self.values.keep(chunk))
         self.forget_masks()

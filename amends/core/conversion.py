@@ -14,7 +14,7 @@ import msgspec
 from msgspec import NODEFAULT, UNSET, Struct
 from msgspec import inspect as shapes
 
-from amends.core.building import Misfit, build
+from amends.core.building import Misfit, build, untyped
 from amends.core.encoding import ATOMS, Instance, Members, Secret, Tree, contents, plain, revealed
 from amends.core.shapes import (
     RECORDS,
@@ -38,8 +38,9 @@ from amends.core.shapes import (
 
 MAX_DEPTH = 32
 
-# Where a tree is from: a function has just returned it, or it was stored with its tags, or as plain JSON.
-Origin = Literal["new", "tagged", "plain"]
+# Where a tree is from: a function has just returned it, or it was stored with its tags, or as JSON that is known to
+# hold no secret, or as JSON of which nothing is known.
+Origin = Literal["new", "tagged", "public", "plain"]
 
 
 def capture(value: Any, depth: int = 0) -> Tree:
@@ -71,7 +72,8 @@ def capture(value: Any, depth: int = 0) -> Tree:
     if isinstance(value, dict):
         return {capture(key, depth + 1): capture(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(capture(item, depth + 1) for item in value)
+        sequence = (list if isinstance(value, list) else tuple)(capture(item, depth + 1) for item in value)
+        return _with_its_secrets(sequence, cls) if hasattr(cls, "_fields") else sequence
     if isinstance(value, set | frozenset):
         items = sorted((capture(item, depth + 1) for item in value), key=lambda item: repr(plain(item)))
         return Members(items, isinstance(value, frozenset))
@@ -106,22 +108,36 @@ def _capture_record(value: Any, cls: Any, names: dict[str, str], depth: int) -> 
     found |= {key: item for name, key in names.items() if (item := getattr(value, name, UNSET)) is not UNSET}
     record = Instance(cls.__name__, {key: capture(item, depth) for key, item in found.items()})
     if hook_of(cls):
-        # If they cannot be stored, such as a compiled pattern, only running it again can bring them back.
-        with suppress(TypeError, ValueError):
-            others = getattr(value, "__dict__", {}).items()
-            record.attributes = {name: capture(item, depth) for name, item in others if name not in names}
-    # The class knows its sensitive fields even where no annotation says that it is returned.
+        others = {name: item for name, item in getattr(value, "__dict__", {}).items() if name not in names}
+        record.attributes = {name: capture(item, depth) for name, item in others.items() if _comes_back(item, depth)}
+        record.is_whole = len(record.attributes) == len(others)
+    return _with_its_secrets(record, cls, names)
+
+
+def _with_its_secrets(tree: Tree, cls: Any, names: dict[str, str] | None = None) -> Tree:
+    """A class knows its sensitive fields even where no annotation says that it is returned."""
     try:
         shape = shape_of(cls)
     except (TypeError, NameError):
         written = {
             name: str(hint) for base in cls.__mro__ for name, hint in getattr(base, "__annotations__", {}).items()
         }
-        for name, key in names.items():
-            if key in record.fields and any(word in written.get(name, "") for word in ("Sensitive", "writeOnly")):
-                record.fields[key] = Secret(record.fields[key])
-        return record
-    return interpret(record, shape, "tagged") if is_sensitive(shape) else record
+        marked = [name for name, hint in written.items() if "Sensitive" in hint or "writeOnly" in hint]
+        if names is None:
+            return Secret(tree) if marked else tree
+        tree.fields |= {
+            names[name]: Secret(tree.fields[names[name]]) for name in marked if names.get(name) in tree.fields
+        }
+        return tree
+    return interpret(tree, shape, "tagged") if is_sensitive(shape) else tree
+
+
+def _comes_back(value: Any, depth: int) -> bool:
+    """An attribute has no declared type, so an enum or a record would not, and a compiled pattern cannot be stored."""
+    try:
+        return repr(untyped(capture(value, depth))) == repr(value)
+    except (TypeError, ValueError, Misfit):
+        return False
 
 
 def as_sent(value: Any) -> Any:
@@ -185,9 +201,7 @@ class Interpretation:
         return self._unexplained(tree, shape)
 
     def _key(self, key: Tree, shape: shapes.Type) -> Tree:
-        if self._origin == "plain" and isinstance(
-            unwrap(shape)[0], shapes.IntType | shapes.FloatType | shapes.BoolType
-        ):
+        if self._origin in ("plain", "public") and SCALARS.get(type(unwrap(shape)[0])) in (int, float, bool):
             with suppress(Misfit):
                 key = build(key, shape)
         return self.of(key, shape)
@@ -198,13 +212,13 @@ class Interpretation:
 
     def _record(self, tree: Tree, shape: RecordType) -> Tree:
         known, exact, fields = named(shape), exact_types(shape), contents(tree)
-        attributes = tree.attributes if isinstance(tree, Instance) else None
+        made = tree if isinstance(tree, Instance) else Instance("", {})
         if self._origin == "new" and isinstance(tree, dict) and not isinstance(shape, shapes.TypedDictType):
             # A dict that was returned for a dataclass becomes one now, so that its defaults and rules apply just once.
             with suppress(Misfit, TypeError, ValueError):
                 made = capture(build(tree, shape))
                 kept = {name: item for name, item in fields.items() if name not in known or isinstance(item, Secret)}
-                fields, attributes = fields | made.fields | kept, made.attributes
+                fields = fields | made.fields | kept
         typed = dict(fields)
         for name, item in fields.items():
             if name not in known:
@@ -216,7 +230,7 @@ class Interpretation:
             return typed
         if typed.keys() != known.keys() and not undeclared(typed, shape):
             self._add_defaults(typed, shape)
-        return Instance(class_of(shape).__name__, typed, attributes)
+        return Instance(class_of(shape).__name__, typed, made.attributes, made.is_whole)
 
     def _add_defaults(self, fields: dict[str, Tree], shape: RecordType) -> None:
         if isinstance(shape, shapes.StructType) and class_of(shape).__struct_config__.omit_defaults:

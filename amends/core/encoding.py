@@ -29,9 +29,13 @@ class Secret:
 
 
 class Instance:
-    """A dataclass or a Struct. `attributes` is whatever else its `__post_init__` set, or None if that has not run."""
+    """A dataclass or a Struct. `attributes` is whatever else its `__post_init__` set, as far as that can be stored."""
 
-    def __init__(self, name: str, fields: dict[str, Tree], attributes: dict[str, Tree] | None = None) -> None:
+    def __init__(
+        self, name: str, fields: dict[str, Tree], attributes: dict[str, Tree] | None = None, is_whole: bool = False
+    ) -> None:
+        # Whether nothing that it set is missing.
+        self.is_whole = is_whole
         self.name = name
         self.fields = fields
         self.attributes = attributes
@@ -133,9 +137,10 @@ def _tagged(tree: Tree) -> Any:
         case Secret():
             return {SECRET_TAG: _tagged(tree.value)}
         case Instance():
-            return {"$instance": [tree.name, _tagged(tree.fields), _tagged(tree.attributes)]}
-    # pytz names its zones as `zone`.
-    zone = getattr(tree.tzinfo, "key", None) or getattr(tree.tzinfo, "zone", None)
+            return {"$instance": [tree.name, _tagged(tree.fields), _tagged(tree.attributes), tree.is_whole]}
+    # As zoneinfo, pytz and dateutil name a zone.
+    names = (getattr(tree.tzinfo, name, None) for name in ("key", "zone", "_filename"))
+    zone = next((str(name).rpartition("zoneinfo/")[2] for name in names if name), None)
     return {"$datetime" if isinstance(tree, datetime) else "$time": [tree.isoformat(), zone]}
 
 

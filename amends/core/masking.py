@@ -20,6 +20,9 @@ _WITHOUT_SEPARATORS = dict.fromkeys(map(ord, _SEPARATORS))
 # A short secret stands alone: neither inside a word, nor as a part of 123.50, 1,123 or 2030-01-31.
 _TOKEN_START = re.compile(r"(?<![^\W_])(?<!\d[.,:/-])\S")
 _TOKEN_END = re.compile(r"(?![^\W_])(?![.,:/-]\d)")
+_DECIMAL_POINT = re.compile(r"(?<=\d)[.,](?=\d\d?(?![.,-]?\d))")
+# With fewer characters than this, a secret may be a part of an innocent word or number.
+_UNIQUE = 12
 # An index holds about this many pieces at most. Past that, they overlap less.
 _PIECES = 200_000
 
@@ -29,7 +32,7 @@ Span = tuple[int, int]
 def secrets_in(tree: Tree) -> set[str]:
     """The secrets that are looked for in any text of their run. A short number is not one: it is also an amount."""
     texts = (text for leaf in _secret_leaves(tree, keys=False) for text in _quoted(leaf))
-    return {text for text in texts if is_distinct(text) or (len(_compact(text)) >= 4 and not _compact(text).isdigit())}
+    return {text for text in texts if _is_distinct(text) or (len(_compact(text)) >= 4 and not _compact(text).isdigit())}
 
 
 def traces_of(tree: Tree) -> set[str]:
@@ -66,10 +69,21 @@ def _printed(leaf: Tree) -> list[str]:
 
 
 def _compact(text: str) -> str:
-    return text.translate(_WITHOUT_SEPARATORS).casefold()
+    return _with_its_points(text).translate(_WITHOUT_SEPARATORS).casefold()
 
 
-def is_distinct(text: str) -> bool:
+def _with_its_points(text: str) -> str:
+    """A decimal point is no separator: 1250.00 is not 125000."""
+    return _DECIMAL_POINT.sub("•", text) if "." in text or "," in text else text
+
+
+def is_unmistakable(secret: str) -> bool:
+    """Whether it is so unlike an everyday word or amount that it may be cut from a customer's mail unseen."""
+    compact = _compact(secret)
+    return len(compact) >= (9 if compact.replace("•", "").isdigit() else DISTINCT)
+
+
+def _is_distinct(text: str) -> bool:
     return len(_compact(text)) >= DISTINCT
 
 
@@ -138,7 +152,8 @@ class Masker:
                 if text[start:end].casefold() in secrets and _TOKEN_END.match(text, end):
                     yield start, end
         if self._long:
-            yield from (self._parts if in_part else self._wholes).spans(text)
+            spans = (self._parts if in_part else self._wholes).spans(text)
+            yield from (span for span in spans if in_part or _stands_out(text, *span))
 
     @cached_property
     def _has_short(self) -> bool:
@@ -148,7 +163,7 @@ class Masker:
     def _short(self) -> dict[int, set[str]]:
         found: dict[int, set[str]] = {}
         for secret in self._secrets:
-            if not is_distinct(secret):
+            if not _is_distinct(secret):
                 found.setdefault(len(secret.strip()), set()).add(secret.strip().casefold())
         return found
 
@@ -163,6 +178,13 @@ class Masker:
     @cached_property
     def _parts(self) -> "_Index":
         return _Index(self._long, lambda length: min(max(length // 2 + 1, DISTINCT), 16))
+
+
+def _stands_out(text: str, start: int, end: int) -> bool:
+    if len(_compact(text[start:end])) >= _UNIQUE:
+        return True
+    edges = text[max(start - 1, 0) : start + 1], text[end - 1 : end + 1]
+    return not any(len(pair) == 2 and (pair.isalpha() or pair.isdigit()) for pair in edges)
 
 
 def _is_leaf(tree: Tree) -> bool:
@@ -194,7 +216,8 @@ class _Index:
         ]
         if not hits:
             return []
-        places = [index for index, character in enumerate(text) for _ in _compact(character)]
+        kept = enumerate(_with_its_points(text))
+        places = [index for index, each in kept if each not in _SEPARATORS for _ in each.casefold()]
         return [(places[start], places[end - 1] + 1) for start, end in hits]
 
 

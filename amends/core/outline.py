@@ -77,19 +77,23 @@ class Outline(Struct, omit_defaults=True):
     targets: dict[str, str] = {}
     # None in a template of version 0.1, which says too little of types to try values against them.
     input: str | None = None
+    mail: dict[str, Parameters] = {}
 
     @classmethod
     def of(cls, workflow: Workflow) -> Self:
         steps = workflow.steps.values() if isinstance(workflow, Saga) else ()
         required = [name for name, field in workflow.fields.items() if constant_default(field) is NODEFAULT]
-        return cls(workflow.kind, required, [StepOutline.of(step) for step in steps], input=sketch(workflow.input))
+        mail = {ending: _taken(call) for ending, call in workflow.mail.items()} if isinstance(workflow, Saga) else {}
+        outlines = [StepOutline.of(step) for step in steps]
+        return cls(workflow.kind, required, outlines, input=sketch(workflow.input), mail=mail)
 
     def stand_in(self) -> Workflow:
         """A workflow of the same shape and types whose functions do nothing, for the rules that judge a run."""
         input = type_of(self.input) if self.input else Struct
         if not self.steps:
             return Workflow("outline", input=input)
-        return Saga("outline", input=input, steps=[step.stand_in(bool(self.input)) for step in self.steps])
+        mail = {ending: _function("mail", parameters, False) for ending, parameters in self.mail.items()}
+        return Saga("outline", input=input, steps=[step.stand_in(bool(self.input)) for step in self.steps], mail=mail)
 
 
 class Manifest(Struct):

@@ -1,18 +1,22 @@
 """Changes some fields of a stored value. The others stay exactly as they are."""
 
+import re
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from msgspec import inspect as shapes
 
 from amends.core.building import Misfit, assemble, build, has_rules, initialise
 from amends.core.conversion import capture, interpret
-from amends.core.encoding import Instance, Secret, Tree, contents, revealed, same, walk
+from amends.core.encoding import Instance, Secret, Tree, contents, plain, revealed, same, walk
 from amends.core.masking import MASK, Masker
 from amends.core.reading import Reader, as_json
 from amends.core.shapes import RECORDS, RecordType, class_of, computed, hints, named, shape_of, unwrap, vocabulary
 
 Fields = dict[str, Tree]
+
+_LONE_MASK = re.compile(r"(?<!\*)\*{3}(?!\*)")
 
 
 def patched(declared: Any, stored: Tree, patch: Any, masker: Masker, where: str, *, for_undo: bool = False) -> Tree:
@@ -30,8 +34,8 @@ def differences(before: Fields, after: Fields, *, as_numbers: bool = False) -> l
     return [name for name in after if name not in before or not same(before[name], after[name], as_numbers=as_numbers)]
 
 
-def _has_mask(tree: Tree) -> bool:
-    return any(isinstance(part, str) and MASK in part for part in walk(tree))
+def _starred(tree: Tree) -> set[str]:
+    return {part for part in walk(tree) if isinstance(part, str) and MASK in part}
 
 
 class _Patcher:
@@ -50,13 +54,19 @@ class _Patcher:
                 return stored
         if isinstance(bare, RECORDS) and isinstance(given, dict) and isinstance(contents(stored), dict):
             tree = self._record(bare, revealed(stored), given, path, hidden or bool(keywords.get("writeOnly")))
-        elif self._hides and _has_mask(given) and not _has_mask(stored):
+        elif self._hides and self._brings_a_mask(given, stored, hidden):
             self.reader.refuse(f"{path} has the mask {MASK}, which stands for a hidden value. Send the real value")
             return stored
         else:
             tree = capture(self.reader.typed(declared, given, path, hidden))
         # It stays secret even if a deploy has taken that out of the declaration.
         return Secret(tree) if isinstance(stored, Secret) and tree is not None else tree
+
+    def _brings_a_mask(self, given: Any, stored: Tree, hidden: bool) -> bool:
+        """In a field that showed none, only three stars by themselves are one: ****1111 is how cards are written."""
+        new = _starred(given) - _starred(stored)
+        showed_one = hidden or self._masker.show(stored, self._words) != plain(stored)
+        return any(showed_one or _LONE_MASK.search(text) for text in new)
 
     def _record(self, shape: RecordType, stored: Tree, patch: dict[str, Any], path: str, secret: bool) -> Tree:
         before, known = contents(stored), len(self.reader.problems)
@@ -67,36 +77,64 @@ class _Patcher:
         given = {name: given[name] for name in differences(before, given)}
         if not given or len(self.reader.problems) > known:
             return stored
-        after = self._by_its_rules(shape, before, given, path)
-        for name in computed(shape) & given.keys() & before.keys():
-            if not same(given[name], after.fields[name]):
-                self.reader.refuse(f"{path}.{name} is computed, so leave it out")
+        after = Instance(class_of(shape).__name__, before | given)
+        if has_rules(shape):
+            after = self._by_its_rules(shape, stored, given, path)
         return after.fields if isinstance(shape, shapes.TypedDictType) else after
 
-    def _by_its_rules(self, shape: RecordType, before: Fields, given: Fields, path: str) -> Instance:
+    def _by_its_rules(self, shape: RecordType, stored: Tree, given: Fields, path: str) -> Instance:
         """Run `__post_init__` on the patched record, and take from it only what the patch has caused.
 
-        A field that it would also change without the patch, such as a fresh id or the time, keeps its stored value.
+        What it would also change without the patch, such as a fresh id or the time, keeps its stored value.
         """
-        own, merged = computed(shape), before | given
-        if not has_rules(shape):
-            return Instance(class_of(shape).__name__, merged)
-        unpatched, after = _made(shape, before), _made(shape, merged)
-        if isinstance(after, str):
+        own, before, merged = computed(shape), _parts(stored), contents(stored) | given
+        unpatched, made, again = _made(shape, contents(stored)), _made(shape, merged), _made(shape, merged)
+        if isinstance(made, str) or isinstance(again, str):
             if not (self._for_undo and isinstance(unpatched, str)):
-                self.reader.refuse(f"{path}: ", after)
-            return Instance(class_of(shape).__name__, merged)
-        # If the stored record no longer passes, a second go with the patch shows what it makes afresh each time.
-        control, expected = (_made(shape, merged), after.fields) if isinstance(unpatched, str) else (unpatched, before)
-        for name, item in after.fields.items():
-            is_steady = isinstance(control, Instance) and same(control.fields.get(name), expected.get(name))
-            if name in own:
-                item = item if is_steady or name not in before else before[name]
-            elif name not in given and not (name in before and is_steady and expected is before):
+                self.reader.refuse(f"{path}: ", made if isinstance(made, str) else str(again))
+            kept = stored if isinstance(stored, Instance) else Instance("", {})
+            return Instance(class_of(shape).__name__, merged, kept.attributes, kept.is_whole)
+        after, control, parts = (
+            _parts(made),
+            before if isinstance(unpatched, str) else _parts(unpatched),
+            before | given,
+        )
+        is_steady = {name: same(item, _parts(again).get(name)) for name, item in after.items()}
+        # Such as `self.price *= 100`. The stored value has been through that once already.
+        others = {name: made.fields[name] for name in made.fields.keys() & merged.keys() - given.keys() - own}
+        twice = made if isinstance(onward := _made(shape, merged | others), str) else onward
+        drifting = [name for name in others if is_steady[name] and not same(others[name], twice.fields[name])]
+        for name, item in after.items():
+            if name in given and name in own:
+                if is_steady[name] and not same(item, given[name]):
+                    self.reader.refuse(f"{path}.{name} is computed, so leave it out")
                 continue
-            if name not in merged or not same(item, merged[name]):
-                merged[name] = Secret(item) if isinstance(before.get(name), Secret) and item is not None else item
-        return Instance(after.name, merged, after.attributes)
+            is_caused = not same(item, control.get(name)) if is_steady[name] else _has_moved(item, control.get(name))
+            is_new = name not in before and name not in named(shape).keys() - own
+            if name in drifting or not (name in given or is_new or (is_caused and name in before)):
+                continue
+            if is_steady[name] and not same(item, _parts(twice).get(name)):
+                self.reader.refuse(
+                    f"{path}.{name.lstrip('.')} depends on {', '.join(drifting)}, which __post_init__ has changed. "
+                    "Send that too, as it was first given"
+                )
+            if name not in parts or not same(item, parts[name]):
+                parts[name] = Secret(item) if isinstance(before.get(name), Secret) and item is not None else item
+        attributes = {name[1:]: parts.pop(name) for name in list(parts) if name.startswith(".")}
+        return Instance(made.name, parts, attributes, made.is_whole)
+
+
+def _parts(record: Tree) -> Fields:
+    """Its fields, and its other attributes with a dot before their names."""
+    attributes = getattr(record, "attributes", None) or {}
+    return dict(contents(record)) | {f".{name}": item for name, item in attributes.items()}
+
+
+def _has_moved(first: Tree, second: Tree) -> bool:
+    """Two readings of the clock never agree, but `now + days` has moved by far more than lies between them."""
+    times = revealed(first), revealed(second)
+    are_times = all(isinstance(time, datetime) for time in times)
+    return are_times and abs(times[0].timestamp() - times[1].timestamp()) > 10
 
 
 def _made(shape: RecordType, fields: Fields) -> Instance | str:
@@ -107,6 +145,6 @@ def _made(shape: RecordType, fields: Fields) -> Instance | str:
     try:
         values = {name: build(fields[name], known[name].type, name) for name in known.keys() & fields.keys() - own}
         made: Instance = capture(initialise(assemble(shape, values)))
-    except (Misfit, TypeError, ValueError) as error:
-        return str(error)
+    except (AssertionError, Misfit, TypeError, ValueError) as error:
+        return str(error) or "an assertion has failed"
     return made

@@ -30,6 +30,7 @@ NOT_INVOKED = tuple(
     )
 )
 THROTTLED = NOT_INVOKED[0]
+PASSING = NOT_INVOKED[:7]
 
 
 def step_state(name: str) -> str:

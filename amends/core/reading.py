@@ -19,6 +19,9 @@ from amends.core.masking import MASK, Masker, clip, traces_of
 from amends.core.shapes import (
     CHOICES,
     RECORDS,
+    SCALARS,
+    TEXTUAL,
+    UNTYPED,
     RecordType,
     choices,
     computed,
@@ -76,9 +79,9 @@ def _check_depth(data: Any, depth: int = 0) -> None:
             _check_depth(item, depth + 1)
 
 
-def read(declared: type[T], data: Any, *, where: str = "") -> T:
-    """Validate `data` as `declared`."""
-    reader = Reader(declared)
+def read(declared: type[T], data: Any, *, where: str = "", native: bool = False) -> T:
+    """Validate `data` as `declared`. `native` data has never been JSON, so its Decimals and dates are meant as such."""
+    reader = Reader(declared, native)
     value: T = reader.typed(declared, data, where)
     reader.finish()
     return value
@@ -87,7 +90,8 @@ def read(declared: type[T], data: Any, *, where: str = "") -> T:
 class Reader:
     """Brings each value to the one spelling that msgspec accepts. Wrong types are left for msgspec to name."""
 
-    def __init__(self, declared: Any) -> None:
+    def __init__(self, declared: Any, native: bool = False) -> None:
+        self._native = native
         # Each as our own words, and then text that may quote a value.
         self.problems: list[tuple[str, str]] = []
         self.secrets: list[Any] = []
@@ -115,6 +119,9 @@ class Reader:
             cause, _, place = str(error).replace("`key` in ", "").partition(" - at `$")
             place = (path + place.rstrip("`")).lstrip(".")
             self.refuse(f"{place}: " if place else "", cause)
+            return None
+        except AssertionError as error:
+            self.refuse(f"{path}: " if path else "", str(error) or "an assertion has failed")
             return None
 
     def fields(
@@ -150,13 +157,17 @@ class Reader:
                 return self._record(bare, data, path, secret)
             self.refuse(f"{path or 'The body'} must be a JSON object")
             return None
-        if isinstance(data, list) and (types := item_types(bare, len(data))) is not None:
+        if isinstance(data, list | tuple) and (types := item_types(bare, len(data))) is not None:
             items = enumerate(zip(types, data, strict=True))
             return [self._tidy(type, item, f"{path}[{index}]", secret) for index, (type, item) in items]
         if isinstance(bare, shapes.DictType) and isinstance(data, dict):
             return self._mapping(bare, data, path, secret)
+        is_as_meant = self._native and isinstance(bare, UNTYPED)
+        if not is_as_meant and type(data) in TEXTUAL.values() and type(data) not in (Decimal, SCALARS.get(type(bare))):
+            # Such as a date for a field of text.
+            data = msgspec.to_builtins(data)
         try:
-            tidy = _scalar(bare, keywords, data, secret)
+            tidy = data if is_as_meant else _scalar(bare, keywords, data, secret)
         except ValueError as error:
             tidy = data
             # Ours say what is allowed. Python's own, such as for a date, quote what was given.
@@ -192,8 +203,8 @@ class Reader:
         sent = {name: capture(values.pop(name)) for name in own if name in values}
         try:
             record = initialise(assemble(shape, values))
-        except (TypeError, ValueError) as error:
-            self.refuse(f"{path}: " if path else "", str(error))
+        except (AssertionError, TypeError, ValueError) as error:
+            self.refuse(f"{path}: " if path else "", str(error) or "an assertion has failed")
             return None
         for name, value in sent.items():
             if not same(value, capture(getattr(record, exact[name].name, None))):

@@ -1,6 +1,7 @@
 """Inputs and results as a run stores them: JSON text, or a reference when the text would bloat the record.
 
-Either begins with "~" if the JSON has tags (see `encoding`). Format 1 knows only the plain form.
+Either begins with "~" if the JSON has tags (see `encoding`). Format 1 knows only JSON without them. That begins with a
+space, which any reader skips, if it is known to hold no secret.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ Value = NewType("Value", str)
 
 INLINE_BYTES = 1024
 MAX_VALUE_BYTES = 256 * 1024
-_TAGGED = "~"
+_TAGGED, _PUBLIC = "~", " "
 
 
 def digest(text: str, length: int = 20) -> str:
@@ -69,8 +70,8 @@ class Values:
         self._trees: dict[tuple[Value, int], Loaded] = {}
         self.added: dict[Value, str] = {}
 
-    def keep(self, tree: Tree, what: str = "The value", declared: Any = Any, *, relying: bool = False) -> Value:
-        """`tree` has been interpreted as `declared`. If `relying`, the tags that the type implies may be left out."""
+    def keep(self, tree: Tree, what: str = "The value", relying: Any = None) -> Value:
+        """With the type that it will be read as in `relying`, the tags that this implies are left out."""
         encoded = msgspec.json.encode(plain(tree))
         if len(encoded) > MAX_VALUE_BYTES:
             raise TooLarge(
@@ -78,9 +79,9 @@ class Values:
             )
         tagged = encoding.encode(tree)
         needs_tags = _marks_a_secret(tagged) or ('{"$' in tagged and not relying)
-        if not needs_tags and declared is not Any:
-            needs_tags = encoding.encode(_as_loaded(json.loads(encoded), declared, like=tree)) != tagged
-        text = tagged if needs_tags else encoded.decode()
+        if relying and not needs_tags:
+            needs_tags = encoding.encode(_as_loaded(json.loads(encoded), relying, like=tree)) != tagged
+        text = tagged if needs_tags else _PUBLIC + encoded.decode()
         value = Value(_TAGGED * needs_tags + _stored(text, len(encoded)))
         if _is_reference(value):
             self.added[value] = self._fetched[value] = text
@@ -97,7 +98,7 @@ class Values:
             if _is_reference(value) and value not in self._fetched:
                 self._fetched[value] = self._fetch(value)
             text, tagged = self._fetched.get(value, value.removeprefix(_TAGGED)), is_tagged(value)
-            reading = Interpretation("tagged" if tagged else "plain")
+            reading = Interpretation("tagged" if tagged else "public" if text.startswith(_PUBLIC) else "plain")
             tree = reading.of(encoding.decode(text) if tagged else json.loads(text), shape)
             has_secrets = reading.has_hidden or (tagged and _marks_a_secret(text))
             self._trees[value, id(shape)] = Loaded(tree, has_secrets, reading.has_defaulted)
@@ -109,13 +110,13 @@ class Values:
 
     def fingerprint(self, value: Value | None) -> str | None:
         """The value as format 1 would have stored it, so that it compares with one that was."""
-        if not is_tagged(value):
-            return value
+        if value is None:
+            return None
         encoded = msgspec.json.encode(self.read(value))
         return _stored(encoded.decode(), len(encoded))
 
 
 def _as_loaded(data: Any, declared: Any, *, like: Tree) -> Tree:
-    tree = interpret(data, shape_of(declared), "plain")
+    tree = interpret(data, shape_of(declared), "public")
     # An input is kept as its fields alone.
     return tree.fields if isinstance(like, dict) and isinstance(tree, encoding.Instance) else tree

@@ -1,7 +1,6 @@
 """An approval as a saga's step: a run of its own, which tells the saga how it ended."""
 
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from amends.core.saga import actions, arguments, flow
 from amends.core.saga.arguments import SagaChange
 from amends.core.saga.record import StepRecord
 from amends.core.saga.steps import AskApproval
+from amends.core.shapes import TEXTUAL
 from amends.runtime import registry, runs, store
 from amends.runtime.kinds import AnyChange
 
@@ -23,7 +23,8 @@ def ask(change: SagaChange, step: StepRecord, declared: AskApproval, request: An
     # Started already, by an attempt whose end nobody saw: its request stands, whatever this one computed.
     if store.load(declared.approval, run.child_id(step)):
         return
-    sent, tree = msgspec.to_builtins(as_sent(request), builtin_types=(Decimal,), str_keys=True), capture(request)
+    sent = msgspec.to_builtins(as_sent(request), builtin_types=tuple(TEXTUAL.values()))
+    tree = capture(request)
     # Only the secrets that the request holds: an approval is seen by more people, and needs no others.
     secrets = arguments.masker_for(change, declared.takes, step).found_in(tree) | traces_of(tree)
     parent = Parent(run.workflow, run.id, run.key_of(step))

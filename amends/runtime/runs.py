@@ -42,9 +42,12 @@ def start(
     id = os.urandom(10).hex() if id is None else id
     if not is_id(id):
         raise Invalid("id must be 1 to 64 letters, digits, _, - and . (and not just one or two dots).")
-    kind, mark = kind_of(workflow), digest(msgspec.json.encode(sent, order="sorted").decode(), 16)
+    kind, mark = (
+        kind_of(workflow),
+        parent.key if parent else digest(msgspec.json.encode(sent, order="sorted").decode(), 16),
+    )
     try:
-        accepted = kind.read_input(workflow, sent)
+        accepted = kind.read_input(workflow, sent, native=parent is not None)
     except Invalid:
         # What was valid when the run began may not be today, and a late repeat must still find its run.
         if (run := store.load(workflow, id)) and not run.deleted and run.sent == mark:
@@ -118,10 +121,10 @@ def act(
     request = read(action.body, body)
     mark = request.request_id and request_mark(name, request.request_id)
 
-    is_behind = False
+    is_behind = is_repeat = False
 
     def rule(change: AnyChange) -> None:
-        nonlocal is_behind
+        nonlocal is_behind, is_repeat
         if mark and spill.has_seen(change.run, mark):
             raise _Repeat(change.run)
         # A deadline that has passed counts, even if its timer has not fired yet.
@@ -132,13 +135,14 @@ def act(
         if request.status_at and timestamp(request.status_at.timestamp()) != timestamp(change.run.status_at):
             raise Conflict(f"The run has moved on since that status_at, and is {change.run.status}. Look at it again.")
         check(change)
-        if action.apply(change, request):
+        # Its id is remembered all the same: what it repeats may be discarded, and it must not then count as new.
+        if (is_repeat := bool(action.apply(change, request))) and not mark:
             raise _Repeat(store.get(workflow, id))
         change.run.requests += [mark] if mark else []
         kind.advance(change)
 
     try:
-        return signal(workflow, run, rule, actor).run, False
+        return signal(workflow, run, rule, actor).run, is_repeat
     except _Repeat as repeat:
         executions.nudge(repeat.run)
         return repeat.run, True

@@ -6,14 +6,12 @@ would not know a subclass for its base.
 
 import traceback
 from contextlib import ExitStack
-from functools import cache
 from typing import Any
 
 from amends.core import driving
 from amends.core.context import Usage
 from amends.core.errors import Refusal
 from amends.core.log_masking import masked_descriptor, masked_logs
-from amends.core.masking import Masker
 from amends.core.protocol import FINISH, SETTLE, Invocation, Reroute, Rollback
 from amends.core.saga import arguments, tasks
 from amends.core.saga.arguments import SagaChange
@@ -83,15 +81,11 @@ def _call(change: SagaChange, usage: Usage) -> Any:
     """The function's result, or a Failure."""
     step = change.run.steps[change.run.at]
     undo = change.workflow.steps[step.name].undo if change.run.undo_to is not None else None
-
-    @cache
-    def masker() -> Masker:
-        given = [*arguments.reads(change, step), step.name, *(undo.parameters if undo else ())]
-        # A function can also come by a secret in its own way, such as from a database.
-        return Masker((), base=arguments.masker_for(change, given, step), in_part=True)
+    given = [*arguments.reads(change, step), step.name, *(undo.parameters if undo else ())]
+    mask_values = arguments.mask_for_errors(change, given, step)
 
     def mask(text: str) -> str:
-        return masker().text(SECRETS.mask(text))
+        return mask_values(SECRETS.mask(text))
 
     try:
         with ExitStack() as masking:

@@ -254,11 +254,13 @@ class Story:
         except NeedsConsent as refusal:
             if "accept" in body or self.rng.random() >= consent:
                 return None
-            outcome = self.send(action, accept=list(refusal.effects), **body)
+            outcome = self.send(action, consent, accept=list(refusal.effects), **body)
             self.consents.update(map(self.id_of, refusal.effects if outcome else ()))
             return outcome
         except (Conflict, Invalid) as refusal:
             self.refusal = str(refusal)
+            if '"status_at"' in self.refusal and "status_at" not in body:
+                return self.send(action, consent, status_at=self.seen.status_at, **body)
             return None
 
     def operate(self):
@@ -317,6 +319,8 @@ class Story:
         record, body = self.record(), {"step": name} if self.rng.random() < 0.8 else {}
         if self.send("resolve", reason="By hand.", **body):
             event = [event for event in self.run.events() if event.type.endswith("_RESOLVED")][-1]
+            is_as_seen = event.type.startswith("UNDO") == (self.seen.status == "ROLLBACK_PENDING_FIX")
+            assert is_as_seen or not self.seen.paused or "resolve" not in self.seen.actions, "A resolve was reversed."
             assert self.id_of(event.step) == self.id_of(name), "A resolve wrote off a step that its sender never saw."
             self.resolved[self.id_of(name)] += 1
             for step in record.steps:
@@ -373,6 +377,7 @@ class Story:
 
     def mend(self, run):
         """What a patient operator does to get a run to its end."""
+        self.seen = run
         if run.status == "WAITING":
             spec = self.spec_of(run.step)
             self.signal(spec, 0) if spec and spec.kind == "signal" else self.send("signal", name=run.step)
@@ -434,7 +439,9 @@ class Story:
         assert left == Counter(self.id_of(event.step) for event in events if event.type == "EFFECT_LEFT")
         keys = Counter(key for what, key in self.vendor.effects if what[0] == "do" and what[2] == "undoable")
         assert max(keys.values(), default=1) == 1, "A step was repeated under a key that had expired."
-        for (verb, id, about), count in Counter(what for what, _ in self.vendor.effects).items():
+        # A deploy may have given a lasting step an undo.
+        undone = {what[2] for what, _ in self.vendor.effects if what[0] == "undo"}
+        for (verb, id, about), count in Counter(w for w, key in self.vendor.effects if key not in undone).items():
             named = self.consents[id] + self.resolved[id]
             if verb == "undo":
                 assert count <= 1 + self.consents[id], f"The undo of {id} was done {count} times."

@@ -326,3 +326,28 @@ def test_a_sketch_takes_what_its_type_takes(declared):
 
     assert [fits(value, sketch.type_of(sketch.sketch(declared))) for value in values] == found
     assert any(found)
+
+
+@pytest.mark.parametrize(("step", "named"), [(SHIP, True), (CHECK, False), (Step(ship, lasting=False), False)])
+def test_an_effect_is_still_known_after_its_step_is_removed(start, step, named):
+    run = start(CHARGE, step, SIGNED)
+
+    assert deploy(run, CHARGE, SIGNED) == ""
+
+    assert run.world.post("w/runs/r/cancel", {"reason": "Stop."})[0] == (409 if named else 202)
+
+
+@pytest.mark.parametrize("later", [[], [WaitForSignal("ship", timeout=60)]], ids=["removed", "retyped"])
+def test_a_step_that_a_deploy_changes_in_flight_may_have_taken_effect(start, later):
+    bank.script["ship"] = [lambda: (bank.world.deploy(saga(CHARGE, *later)), bank.world.crash())]
+    run = start(CHARGE, SHIP)
+    run.world.wait(60)
+
+    assert (run.status, run.world.post("w/runs/r/cancel", {"reason": "Stop."})[0]) == ("PENDING_FIX", 409)
+
+
+def test_a_field_that_only_an_endings_mail_reads_counts_too(start):
+    run = start(SIGNED, options={"mail": {"COMPLETED": lambda note: None}})
+    renamed = make_dataclass("Order", [("amount", Money), ("memo", str, "")])
+
+    assert "without their mail" in deploy(run, SIGNED, of=renamed, mail={"COMPLETED": lambda memo: None})

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
@@ -270,7 +271,8 @@ async def yields_later(ctx: Context):
         logged(yields_later),
         contextmanager(yields),
         lambda ctx: map(refund, [100], [ctx]),
-        lambda ctx: [refund_later(ctx)],
+        lambda ctx: {"refunds": [refund_later(ctx)]},
+        lambda ctx: itertools.starmap(refund, [(100, ctx)]),
     ],
 )
 def test_an_undo_whose_work_nobody_would_run_is_stuck(start, undo):
@@ -325,3 +327,20 @@ def test_a_cancel_cuts_into_a_delay_with_nothing_to_accept(start, cleared):
         world.step(world.machines.running[0])
 
     assert (run.act("cancel", reason="Stop.").status, bank.effects) == ("ROLLED_BACK", ["charge 100", "refund 100"])
+
+
+def test_a_newer_undo_is_retried_without_deciding_about_an_older_effect(start):
+    bank.script.update(check=[RollbackRequired], refund=[TimeoutError])
+
+    run = start(SHIP, CHARGE, CHECK).act("fix").get()
+
+    assert (run.status, run.step) == ("ROLLBACK_PENDING_FIX", "ship")
+
+
+def test_a_key_that_no_call_has_carried_does_not_expire(start):
+    run = start(SIGNED, Step(charge, undo=refund, key_ttl=60))
+    run.world.refusals["step charge"] = [THROTTLED] * 15
+
+    run.act("signal", name="signed").world.wait(3600)
+
+    assert (run.status, bank.effects) == ("COMPLETED", ["charge 100"])

@@ -32,7 +32,7 @@ FAULTS = {
     "a cancel passes a lasting effect": (
         "saga.actions:_cancel", "*effects.in_the_way(change), ", "", 1),
     "a failure rolls back past a lasting effect": (
-        "saga.flow:_backward", "if held := held_by(change):", "if held := []:", 7),
+        "saga.flow:_backward", "if held := effects.held_by(change):", "if held := []:", 7),
     "a run does not say what it left": (
         "saga.flow:_end", "effects.left_at_the_end(change, status)", "[]", 1),
     "a step is repeated past key_ttl": (
@@ -56,7 +56,7 @@ FAULTS = {
     "== decides what a patch changes": (
         "encoding:same", "essence(first) == essence(second)", "plain(first) == plain(second)", 43),
     "__post_init__ runs for each call": (
-        "building:_build_record", "if attributes is not None:\n", "if False:\n", 0),
+        "building:_build_record", "if not was_whole:", "if True:", 0),
     "an undo gets an earlier attempt's values": (
         "saga.tasks:_was_called", "_step(change).used = None", "pass", 715),
     "a renamed field gets its default": (
@@ -69,11 +69,13 @@ FAULTS = {
     "most of a secret is let through": (
         "masking:Masker._spans", "self._parts if in_part else", "self._parts if False else", 0),
     "a short secret damages other text": (
-        "masking:secrets_in", "if is_distinct(text) or", "if True or", 6),
+        "masking:secrets_in", "if _is_distinct(text) or", "if True or", 0),
     "a mask is stored as data": (
         "patching:_Patcher.value", "elif self._hides and", "elif False and", 6),
     "a resolve writes off another step": (
         "saga.actions:_resolve", "if not alignment.is_named(", "if False and not alignment.is_named(", 193),
+    "a resolve that is sent twice means the opposite": (
+        "saga.effects:demand_this_pause", "and not request.status_at:", "and False:", 2),
     "a corrected signal is dropped": (
         "saga.actions:_signal", "if earlier and same(", "if earlier or False and same(", 0),
     "a second cancel's reason vanishes": (

@@ -133,3 +133,57 @@ def test_a_signal_that_would_be_dropped_is_refused(start):
         run.act("signal", name="skipped")
     with pytest.raises(Conflict, match="is rewinding"):
         run.act("fix", rewind="charge").act("signal", name="signed")
+
+
+def test_a_resolve_that_is_sent_twice_does_not_come_to_mean_the_opposite(start):
+    bank.script.update(ship=[TimeoutError], check=[RollbackRequired])
+    run = start(CHARGE, SHIP, CHECK).act("resolve", reason="It has shipped.", step="ship")
+
+    with pytest.raises(Conflict, match=f'its effect is gone.*"status_at": "{run.get()["status_at"]}"'):
+        run.act("resolve", reason="It has shipped.", step="ship")
+
+    run.world.client.resolve("w", "r", "Recalled.", step="ship", status_at=run.get().status_at)
+    assert run.settle().status == "ROLLED_BACK"
+
+
+@pytest.mark.parametrize("body", [{"accept": ["ship"]}, {"step": "ship", "reason": "It has shipped."}], ids=str)
+def test_what_was_meant_to_go_on_does_not_roll_back_once_the_deadline_has_passed(start, body):
+    bank.script["ship"] = [TimeoutError]
+    run = start(CHARGE, SHIP, options={"deadline": 2 * DAY})
+    run.world.wait(2 * DAY + 1)
+
+    with pytest.raises(Conflict, match="has paused at 'ship' before"):
+        run.act("fix" if "accept" in body else "resolve", **body)
+
+
+def test_a_resolve_gives_the_result_that_later_steps_need(start):
+    def receipt(ship: int):
+        bank.effects.append(f"receipt {ship}")
+
+    bank.script["ship"] = [TimeoutError]
+    run = start(SHIP, Step(receipt))
+
+    with pytest.raises(Invalid, match=r'receipt needs the result.*"result"'):
+        run.act("resolve", reason="It has shipped.", step="ship")
+    run.world.client.resolve("w", "r", "It has shipped.", step="ship", result=0)
+
+    assert (run.settle().status, bank.effects) == ("COMPLETED", ["ship", "receipt 0"])
+
+
+def test_the_id_of_a_repeated_signal_is_remembered_after_the_signal_is_discarded(start):
+    bank.script["check"] = [NeedsFix]
+    run = start(CHARGE, SIGNED, CHECK)
+    for id in ("first", "second"):
+        run.act("signal", name="signed", request_id=id)
+
+    run.act("fix", patch={"amount": 900}, rewind=True)
+
+    assert run.act("signal", name="signed", request_id="second").status == "WAITING"
+
+
+def test_going_forward_finishes_the_rewind_that_the_deadline_overtook(start):
+    bank.script.update(check=[NeedsFix], refund=[NeedsFix])
+    run = start(SIGNED, SHIP, CHARGE, CHECK, options={"deadline": 60}).act("signal", name="signed", data="bad")
+    run.act("fix", rewind="signed").world.wait(61)
+
+    assert run.act("fix").act("fix", forward=True).status == "WAITING"

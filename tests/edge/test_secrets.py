@@ -5,6 +5,7 @@ import zlib
 from dataclasses import dataclass, field, make_dataclass
 from datetime import date
 from decimal import Decimal
+from typing import NamedTuple
 
 import pytest
 
@@ -21,6 +22,10 @@ SSN, CARD = "123-45-6789", "4111111111111111"
 class Card:
     number: Sensitive[str]
     name: str = ""
+
+
+class Pair(NamedTuple):
+    number: Sensitive[str]
 
 
 @dataclass
@@ -68,7 +73,7 @@ def test_a_value_stays_secret_when_its_field_no_longer_is(start):
     assert run.act("fix", patch={"note": "a"}).get().input == {"ssn": "***", "note": "a"}
 
 
-@pytest.mark.parametrize("result", [Card(CARD), {"card": [Card(CARD)], "text": f"for {CARD}"}])
+@pytest.mark.parametrize("result", [Card(CARD), Pair(CARD), {"card": [Card(CARD)], "text": f"for {CARD}"}])
 def test_a_result_is_masked_without_an_annotation(start, result):
     got = []
 
@@ -247,3 +252,66 @@ def test_many_secrets_that_begin_alike_are_all_found():
     assert Masker(codes[::2]).show(codes) == [
         code for pair in zip(["***"] * 10_000, codes[1::2], strict=True) for code in pair
     ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "secret", "text"),
+    [
+        (Decimal, "2500.00", "We refund 12500.00, or 2500.00"),
+        (int, 125000, "We refund 1250.00"),
+        (str, "Martin", "At Walmart in Reno"),
+    ],
+)
+def test_a_secret_that_only_resembles_a_part_of_a_mail_leaves_it_whole(start, declared, secret, text):
+    options = {"mail": {"COMPLETED": lambda: Mail("ana@example.com", "Done", text)}}
+
+    run = start(CHECK, of=make_dataclass("Input", [("secret", Sensitive[declared])]), options=options, secret=secret)
+
+    assert run.world.mail[0]["text"] == text
+
+
+def test_half_of_a_secret_is_cut_neither_from_a_result_nor_from_an_approval(start):
+    review = Approval("review", input=make_dataclass("Ask", [("link", str)]), levels=[Level(["ben@example.com"])])
+    ask = AskApproval(review, request=lambda ssn, link: {"title": "A", "submitter": "loans@example.com", "link": link})
+
+    run = start(
+        Step(lambda ssn: "https://example.com/1", name="link"), ask, others=[review], of=Person, ssn="ana@example.com"
+    )
+
+    assert run.get()["steps"][0]["result"] == "https://example.com/1"
+    assert "***" not in run.world.mail[0]["text"]
+
+
+def test_a_field_that_a_deploy_removes_does_not_become_a_secret(start):
+    run = start(SIGNED, of=make_dataclass("Input", [("plan", str), ("sku", str)]), plan="premium", sku="premium-1")
+
+    run.world.deploy(saga(SIGNED, of=make_dataclass("Input", [("sku", str)])))
+
+    assert run.get().input == {"sku": "premium-1"}
+
+
+def test_a_short_secret_stays_one_after_fixes_have_replaced_it(start):
+    tried = []
+    run = start(Step(lambda pin: tried.append(pin) or int(str(tried)), name="check", retries=0), of=Person, pin="4821")
+
+    run.act("fix", patch={"pin": "7733"}).act("fix", patch={"pin": "9"})
+
+    assert run.get().reason.endswith("""\"['***', '***', '***']\"""")
+
+
+def test_stars_that_are_data_neither_hide_a_mask_nor_pass_for_one(start):
+    bank.script["check"] = [NeedsFix] * 2
+    input = make_dataclass("Input", [("ssn", Sensitive[str]), ("lines", list[str]), ("note", str)])
+    run = start(CHECK, of=input, ssn=SSN, lines=[f"SSN {SSN}", "****1111"], note="")
+
+    with pytest.raises(Invalid, match="Send the real value"):
+        run.act("fix", patch={"lines": ["SSN ***", "edited"]})
+    assert run.act("fix", patch={"note": "card ****1111"}).get().input["note"] == "card ****1111"
+
+
+def test_a_step_can_log_while_the_store_does(start, monkeypatch, capsys):
+    run = start(Step(lambda: "x" * 2000, name="large"), SIGNED, Step(lambda: print(SSN), name="talk"), of=Person)
+    get_item = run.world.table.get_item
+    monkeypatch.setattr(run.world.table, "get_item", lambda Key, **_: print("debug") or get_item(Key))
+
+    assert (run.act("signal", name="signed").status, SSN in capsys.readouterr().out) == ("COMPLETED", False)

@@ -13,7 +13,7 @@ import msgspec
 import pytest
 from boto3.dynamodb.types import Binary
 
-from amends import Approval, Context, Level, Money, NeedsFix, RollbackRequired, Step
+from amends import Approval, AskApproval, Context, Level, Money, NeedsFix, RollbackRequired, Step
 from amends.client import Conflict, Invalid
 from tests.edge.shop import CHARGE, CHECK, SIGNED, bank
 
@@ -121,7 +121,8 @@ def test_a_parameter_of_another_type_gets_the_same_value(start, value, takes, go
 
 
 @pytest.mark.parametrize(
-    ("value", "takes"), [(Decimal("2.5"), int), (Decimal(1) / 3, float), (2**53 + 1, float), (b"a", str)]
+    ("value", "takes"),
+    [(Decimal("2.5"), int), (Decimal(1) / 3, float), (2**53 + 1, float), (b"a", str), ([1, 1], set[int])],
 )
 def test_a_parameter_that_would_change_the_value_pauses_the_run(start, value, takes):
     got, run = relay(start, value, takes=takes)
@@ -293,3 +294,84 @@ def test_an_undo_gets_the_input_of_its_steps_latest_call(start):
     start(Step(CHARGE.action.function, undo=undo), CHECK, note="wrong").act("fix", patch={"note": "right"})
 
     assert got == ["right"]
+
+
+RATE = [2]
+
+
+@dataclass
+class Quote:
+    price: int
+    count: int = 1
+    days: int = 3
+    fee: int = field(init=False)
+    total: int = field(init=False)
+    due: datetime = field(init=False)
+    id: str = field(init=False)
+
+    def __post_init__(self):
+        assert self.count > 0, "count must be above 0"
+        self.price *= 10
+        self.fee, self.total = self.days * RATE[0], self.price * self.count
+        self.due, self.id, self.mark = datetime.now(UTC) + timedelta(self.days), uuid.uuid4().hex, uuid.uuid4()
+        self.colour, self.pattern = Colour.RED, re.compile("a")
+
+
+@pytest.fixture
+def quoted(start):
+    got = []
+
+    def use(quote):
+        got.append(quote)
+        raise NeedsFix
+
+    return start(Step(use), of=make_dataclass("Input", [("quote", Quote)]), quote={"price": 5}), got
+
+
+def test_what_follows_from_a_patch_is_computed_by_todays_rules_and_the_rest_stays(quoted, monkeypatch):
+    run, got = quoted
+    monkeypatch.setitem(globals(), "RATE", [7])
+
+    run.act("fix", patch={"quote": {"days": 300}}).act("fix", patch={"quote": {"id": "mine"}})
+
+    first, second, third = got
+    assert (second.fee, (second.due - first.due).days, third.id) == (2100, 297, "mine")
+    assert (second.price, second.total, second.id, second.mark) == (50, 50, first.id, first.mark)
+    assert (second.colour, second.pattern) == (Colour.RED, re.compile("a"))
+
+
+def test_a_patch_is_refused_if_its_rules_would_change_a_stored_value_twice(quoted):
+    run, got = quoted
+
+    with pytest.raises(Invalid, match="total depends on price"):
+        run.act("fix", patch={"quote": {"count": 4}})
+    with pytest.raises(Invalid, match="count must be above 0"):
+        run.act("fix", patch={"quote": {"count": 0}})
+    run.act("fix", patch={"quote": {"count": 4, "price": 5}})
+
+    assert (got[-1].price, got[-1].total) == (50, 200)
+
+
+def test_an_approval_gets_its_parents_untyped_values_as_they_were(start):
+    got, item = [], {"price": Decimal("19.90"), "day": date(2030, 1, 31)}
+    fields = make_dataclass("Ask", [("item", dict), ("day", str)])
+    review = Approval(
+        "review", input=fields, levels=lambda item, day: got.append((item, day)) or [Level(["b@example.com"])]
+    )
+    request = {"title": "A", "submitter": "ana@example.com", "item": item, "day": item["day"]}
+
+    start(AskApproval(review, request=lambda: request), others=[review])
+
+    assert repr(got) == repr([(item, "2030-01-31")])
+
+
+def test_keys_that_are_numbers_arrive_as_numbers(start):
+    got = []
+
+    start(
+        Step(lambda counts: got.append(counts), name="use"),
+        of=make_dataclass("Input", [("counts", dict[int, int])]),
+        counts={7: 2},
+    )
+
+    assert got == [{7: 2}]

@@ -63,7 +63,7 @@ def owed_mail(world):
 
 def overflow(world):
     flows.AFTER["capture"] = flows.refuse
-    run = world.start(flows.prepaid, amount="12.50", note="long " * 500)
+    run = world.start(flows.prepaid, amount="12.50", note="long " * 499 + "long")
     for number in range(20):
         run.act("fix", request_id=f"fix-{number}")
 
@@ -84,7 +84,7 @@ def rewind_past_a_capture(world):
     flows.AFTER["settle"] = flows.refuse
     run = world.start(flows.prepaid, amount="12.50").act("signal", name="payment", data={"amount": "12.50"})
     flows.AFTER["authorize"] = flows.refuse
-    run.act("fix", patch={"card": "5500005555555559"}, rewind=True)
+    run.act("fix", patch={"card": "5500005555555559"}, rewind=True, accept=["capture"])
 
 
 def open_intent(world):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from amends.core.run import FORMAT
 from tests.format import flows
 from tests.leases.services import Execution
 from tests.support.world import Handle, World
@@ -34,6 +35,10 @@ def resume(request):
 
     with ExitStack() as stack:
         yield resume
+
+
+def test_the_newest_format_has_its_file():
+    assert Path(__file__).with_name(f"live-{FORMAT}.json").exists()
 
 
 def keys(function):

@@ -36,11 +36,11 @@ def test_every_write_has_the_lowest_format_that_holds_it(monkeypatch):
         return put(table, Item, **more)
 
     monkeypatch.setattr(Table, "put_item", checked)
-    for steps in ([shop.CHARGE, shop.CHECK], [shop.CHARGE, shop.SHIP], [shop.CHARGE, shop.SIGNED]):
+    for steps in ([shop.CHARGE], [shop.CHARGE, shop.SHIP], [shop.CHARGE, shop.SIGNED]):
         shop.bank.reset()
         with World([saga := shop.saga(*steps)]).entered() as shop.bank.world:
             shop.bank.world.start(saga)
-        assert formats[-1][0] == ("1" if shop.CHECK in steps else "2")
+        assert formats[-1][0] == ("1" if len(steps) == 1 else "2")
     for seed in range(20):
         Story(seed).live()
 

@@ -9,7 +9,7 @@ from moto import mock_aws
 
 from amends.core.lease.record import Binding
 from tests.leases.services import Plain, refusal
-from tests.leases.world import WRITES, Crash
+from tests.leases.world import WRITES, Crash, throw
 
 
 @pytest.fixture
@@ -200,13 +200,32 @@ def test_a_failed_write_that_lands_by_degrees_is_still_ours(world, workers):
     assert (workers["value"], lease.events("DRIFT_DETECTED")) == (5, [])
 
 
-def test_a_value_that_may_be_our_own_write_rounded_is_reported_and_comes_down(world, size):
-    world.hook = lambda *moment: moment == ("invoke", "after") and size["value"] == 8 and crash_once()
+@pytest.mark.parametrize("who", ["the driver", "the target"])
+def test_a_value_that_may_be_our_own_write_rounded_is_reported_and_comes_down(world, size, who):
+    invoke = world.targets["lambda"].invoke
 
-    def crash_once():
-        world.hook = None
-        raise Crash
+    def die_after_the_first_write(FunctionName, Payload):
+        answer = invoke(FunctionName, Payload)
+        if size["value"] == 8:
+            world.targets["lambda"].invoke = invoke
+            if who == "the driver":
+                raise Crash
+            return {"FunctionError": "Unhandled", "Payload": io.StringIO('{"errorType": "Sandbox.Timedout"}')}
+        return answer
+
+    world.targets["lambda"].invoke = die_after_the_first_write
 
     lease = world.lease(7, target="custom").until("ACTIVE").until("REVERTED")
 
     assert (size["value"], [event["baseline"] for event in lease.events("DRIFT_DETECTED")]) == (4, [4])
+
+
+@pytest.mark.parametrize(("code", "status"), [("TooManyRequestsException", 429), ("ResourceNotReadyException", 502)])
+def test_a_target_whose_function_cannot_be_invoked_yet_is_waited_for(world, workers, code, status):
+    invoke, world.targets["lambda"].invoke = world.targets["lambda"].invoke, throw(refusal(code, status=status))
+    lease = world.lease(20, 3000, "custom")
+    world.run(200)
+
+    world.targets["lambda"].invoke = invoke
+
+    assert lease.until("ACTIVE").view["current"]["value"] == 20

@@ -126,7 +126,7 @@ def looked(change: LeaseChange, outcome: Outcome) -> None:
     _retry_later(change)
     if run.ending:
         _revert_failed(change, error)
-    elif run.status == "RAISING" and (outcome.lasting or run.failures >= RAISE_ATTEMPTS):
+    elif run.status == "RAISING" and not outcome.delayed and (outcome.lasting or run.failures >= RAISE_ATTEMPTS):
         _fail(change, error)
     else:
         if run.status == "ACTIVE" and run.error is None:

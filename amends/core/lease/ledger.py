@@ -51,7 +51,7 @@ class Intent(Record):
     # The hold that must hear of a failure, if it still cares.
     by: str = ""
     accepted: bool = False
-    # Format 2. The call gave an error, which leaves it open whether it took effect.
+    # Format 2. The user's function raised an error, which leaves it open whether it took effect.
     failed: bool = False
 
 
@@ -198,4 +198,6 @@ class Outcome(Struct):
     error: str | None = None
     # Whether trying again at once is pointless.
     lasting: bool = False
+    # Whether the target's function could not be invoked, which only the lease's patience puts an end to.
+    delayed: bool = False
     ledger: Ledger | None = None

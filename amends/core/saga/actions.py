@@ -6,8 +6,8 @@ from msgspec import Meta
 
 from amends.core.actions import Action, Reason, Request, Verbatim
 from amends.core.conversion import capture, interpret
-from amends.core.encoding import same
-from amends.core.errors import Conflict, Invalid
+from amends.core.encoding import Tree, same
+from amends.core.errors import Conflict, Invalid, NeedsFix
 from amends.core.fields import Text
 from amends.core.reading import read
 from amends.core.run import PAUSED
@@ -28,6 +28,8 @@ class Resolve(Request, kw_only=True):
     reason: Reason
     # It is demanded only once a resolve is possible, so that the refusal can say which step is waiting.
     step: Annotated[Text | None, Meta(description="Required: the step that was dealt with by hand.")] = None
+    # What later steps get in place of the result that the step never returned.
+    result: Verbatim = None
 
 
 class Signal(Request, kw_only=True):
@@ -57,17 +59,7 @@ def _cancel(change: SagaChange, request: Cancel) -> None:
 
 
 def _resolve_obstacle(change: SagaChange) -> str | None:
-    run, step = change.run, change.run.current
-    if fixing.stuck_step(change) or (run.status == "ROLLBACK_PENDING_FIX" and flow.held_by(change)):
-        return None
-    # Past the point of no return a step that can never succeed would otherwise hold its run for ever.
-    if run.status == "PENDING_FIX" and step and (run.floor is not None or _may_be_done(change, step)):
-        return None
-    return f"The run is {run.status}, and no undo is stuck."
-
-
-def _may_be_done(change: SagaChange, step: StepRecord) -> bool:
-    return step.code == effects.HELD or (step.state != "completed" and effects.is_lasting(change, step))
+    return None if effects.resolvable(change) else f"The run is {change.run.status}, and no undo is stuck."
 
 
 def _resolve(change: SagaChange, request: Resolve) -> None:
@@ -76,7 +68,7 @@ def _resolve(change: SagaChange, request: Resolve) -> None:
     obstacle = None if undoing else alignment.obstacle(change.workflow, run)
     if obstacle and not obstacle.unreachable:
         raise Conflict(obstacle.reason)
-    held = flow.held_by(change)
+    held = effects.held_by(change)
     name = held[0].step if held else obstacle.unreachable if obstacle else run.steps[run.at].name
     if not request.step:
         # Or a request that is sent twice would write off the next undo too.
@@ -84,6 +76,11 @@ def _resolve(change: SagaChange, request: Resolve) -> None:
     if not alignment.is_named(change.workflow, name or "", request.step):
         raise Conflict(f"It is '{name}' that waits to be resolved now, not '{change.safe(request.step)}'.")
     step = next((step for step in run.steps if step.name == name and not obstacle), StepRecord(name or ""))
+    meaning = "say that its effect is gone, and roll back" if undoing else "say that it is done, and go on"
+    effects.demand_this_pause(change, [step.name], request, meaning)
+    run.meanings[step.name] = "either"
+    if request.result is not None and (undoing or obstacle):
+        raise Invalid("result is only for a step that was done going forward. Leave it out.")
     event = "UNDO_RESOLVED" if undoing else "STEP_RESOLVED"
     change.record(event, name, by=change.actor, reason=change.safe(request.reason))
     run.failures = run.undo_failures = 0
@@ -107,7 +104,26 @@ def _resolve(change: SagaChange, request: Resolve) -> None:
             step.state, step.effect, step.key_until = "completed", True, 0
             if step.key is None:
                 step.key = run.keys = run.keys + 1
+        if not undoing:
+            _give_result(change, step, request.result)
     change.become("COMPENSATING" if undoing else "RUNNING", run.cause)
+
+
+def _give_result(change: SagaChange, step: StepRecord, result: Any) -> None:
+    declared = change.workflow.result_type(change.run, step)
+    if result is not None:
+        step.result = tasks.keep(change, _read_tree(declared, result, "result"), "The result")
+    calls = [call for each in change.workflow.steps.values() if not each.when for call in (each.action, each.undo)]
+    for call in calls if step.result is None else ():
+        try:
+            if call and step.name in call.parameters:
+                call.argument(step.name, None)
+        except NeedsFix:
+            raise Invalid(f"{call and call.name} needs the result of '{step.name}'. Add it as \"result\".") from None
+
+
+def _read_tree(declared: Any, data: Any, where: str) -> Tree:
+    return interpret(capture(read(declared, data, where=where)), shape_of(declared), "tagged")
 
 
 def _signal_obstacle(change: SagaChange) -> str | None:
@@ -124,13 +140,16 @@ def _signal(change: SagaChange, request: Signal) -> bool:
     if step is None:
         raise Invalid(f"There is no signal '{change.safe(request.name)}'. Use: {', '.join(s.name for s in steps)}.")
     run, name, declared = change.run, step.name, step.result_type
-    tree = interpret(capture(read(declared, request.data, where="data")), shape_of(declared), "tagged")
+    tree = _read_tree(declared, request.data, "data")
     earlier = run.signals.get(name)
+    is_kept = any(step.name == name for step in run.steps[: run.undo_to])
+    if run.undo_to is not None and not is_kept and rewinding.outdated_by(change, run.undo_to):
+        raise Conflict("The run is rewinding, and this signal may be about what is being undone. Send it again after.")
     if earlier and same(change.values.load(earlier.data, declared), tree, as_numbers=not request.replace):
         return True
     _check_signal_counts(change, name, replace=request.replace)
     with change.keeping_secrets():
-        run.signals[name] = News(tasks.keep(change, tree, "The signal's data", declared), run.keys)
+        run.signals[name] = News(tasks.keep(change, tree, "The signal's data"), run.keys)
         if run.undo_to is None:
             rewinding.take_signals(change)
     change.record("SIGNAL_REPLACED" if earlier else "SIGNAL_RECEIVED", name, by=change.actor)
@@ -140,13 +159,10 @@ def _signal(change: SagaChange, request: Signal) -> bool:
 def _check_signal_counts(change: SagaChange, name: str, *, replace: bool) -> None:
     """A signal that would be dropped is refused, so that its sender knows."""
     run = change.run
-    kept = run.steps if run.undo_to is None else run.steps[: run.undo_to]
-    is_passed = any(step.name == name and step.state in alignment.FINISHED for step in kept)
-    if run.undo_to is not None and not is_passed and rewinding.outdated_by(change, run.undo_to):
-        raise Conflict("The run is rewinding, and this signal may be about what is being undone. Send it again after.")
+    state = next((step.state for step in run.steps[: run.undo_to] if step.name == name), None)
+    if state == "skipped" or (state == "completed" and name not in run.signals):
+        raise Conflict(f"The run has gone past '{name}' without it, so the signal would have no effect.")
     if name not in run.signals:
-        if is_passed:
-            raise Conflict(f"The run has gone past '{name}' without it, so the signal would have no effect.")
         return
     known = f"The run already has the signal '{name}', with other data"
     if readers := [s.name for s in run.steps if s.state != "pending" and name in arguments.reads(change, s)]:
@@ -168,6 +184,8 @@ def answer(change: SagaChange, key: str, outcome: dict[str, Any]) -> None:
 ACTIONS = {
     "fix": Action("Patch a paused run's input, or just try again.", fixing.Fix, _fix_obstacle, fixing.fix),
     "cancel": Action("Stop after the step in flight, and undo.", Cancel, _cancel_obstacle, _cancel),
-    "resolve": Action("Record that a stuck undo was done by hand.", Resolve, _resolve_obstacle, _resolve),
+    "resolve": Action(
+        "Record that a stuck undo or a failed step was dealt with by hand.", Resolve, _resolve_obstacle, _resolve
+    ),
     "signal": Action("Deliver a signal that a step waits for.", Signal, _signal_obstacle, _signal),
 }

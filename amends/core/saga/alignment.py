@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from amends.core.saga.declaration import Saga
 from amends.core.saga.record import SagaRun, StepRecord
+from amends.core.saga.steps import BaseStep
 from amends.core.spelling import fold
 
 FINISHED = ("completed", "skipped")
@@ -20,6 +21,7 @@ def rename(saga: Saga, run: SagaRun) -> None:
         step.name = saga.renames.get(step.name, step.name)
     run.signals = {saga.renames.get(name, name): value for name, value in run.signals.items()}
     run.lasting = {saga.renames.get(name, name): value for name, value in run.lasting.items()}
+    run.meanings = {saga.renames.get(name, name): value for name, value in run.meanings.items()}
     for names in (run.may_leave, run.may_repeat, *(step.reads for step in run.steps)):
         names[:] = [name if name in saga.fields else saga.renames.get(name, name) for name in names]
 
@@ -27,10 +29,8 @@ def rename(saga: Saga, run: SagaRun) -> None:
 def _retyped(saga: Saga, run: SagaRun, step: StepRecord) -> str | None:
     if not (declared := saga.find(step.name)) or saga.step_for(run, step):
         return None
-    return (
-        f"'{step.name}' was of the type '{run.type_of(step)}' when this run reached it, and is now '{declared.type}'. "
-        "Deploy it as it was"
-    )
+    was = run.type_of(step) or BaseStep.type
+    return f"'{step.name}' was of the type '{was}' in this run, and is now '{declared.type}'. Deploy it as it was"
 
 
 def lost_undo(saga: Saga, run: SagaRun, step: StepRecord) -> str | None:

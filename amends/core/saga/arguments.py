@@ -14,7 +14,7 @@ from amends.core.change import Change
 from amends.core.context import Context, Usage, watched
 from amends.core.encoding import Tree
 from amends.core.errors import NeedsFix
-from amends.core.masking import Masker, is_distinct, traces_of
+from amends.core.masking import Masker, is_unmistakable, traces_of
 from amends.core.saga.declaration import Saga
 from amends.core.saga.record import SagaRun, StepRecord
 from amends.core.shapes import shape_of, undeclared
@@ -121,13 +121,22 @@ def reads(change: SagaChange, step: StepRecord) -> set[str]:
 
 def masker_for(change: SagaChange, names: Iterable[str], step: StepRecord | None = None) -> Masker:
     """For text from a function that was given these values. Only there is a short secret more than a coincidence."""
-    traces = _traces(change, names, step)
-    return Masker(traces, base=change.masker, in_part=bool(traces))
+    return Masker(_traces(change, names, step), base=change.masker)
+
+
+def mask_for_errors(change: SagaChange, names: Iterable[str], step: StepRecord | None = None) -> Callable[[str], str]:
+    """For what such a function raises or logs, where a library may have quoted most of a secret.
+
+    All is loaded before the call: loading logs too, so doing it for a line that is being masked would never end.
+    """
+    if not change.may_hold_secrets:
+        return str
+    return Masker(_traces(change, names, step), base=change.masker, in_part=True).text
 
 
 def masker_for_mail(change: SagaChange, function: Call) -> Masker:
     """A customer reads this, so nothing goes that only resembles a secret: half of their address is half of ours."""
-    return Masker({*_traces(change, function.parameters, None), *filter(is_distinct, change.secrets)})
+    return Masker({*_traces(change, function.parameters, None), *filter(is_unmistakable, change.secrets)})
 
 
 def _traces(change: SagaChange, names: Iterable[str], step: StepRecord | None) -> set[str]:
@@ -142,17 +151,21 @@ def _traces(change: SagaChange, names: Iterable[str], step: StepRecord | None) -
     @cache
     def in_field(name: str, input: Value) -> set[str]:
         has_secrets = change.values.loaded(input, change.workflow.input).has_secrets
-        return traces_of(change.fields(input).get(name)) if has_secrets else set()
+        return change.former_traces(name) | (traces_of(change.fields(input).get(name)) if has_secrets else set())
 
-    @cache
     def passed_on(name: str) -> set[str]:
+        if name not in change.traces:
+            change.traces[name] = in_result(name)
+        return change.traces[name]
+
+    def in_result(name: str) -> set[str]:
         step, order = steps[name], list(steps)
         result = change.values.loaded(step.result, change.workflow.result_type(change.run, step))
         earlier = [each for each in reads(change, step) if each not in order[order.index(name) :]]
         known = given(earlier, step) if step.result else set()
         # A secret that is looked for everywhere needs no search here.
-        quoted = (known & change.secrets) | Masker(known - change.secrets).found_in(result.tree)
-        return quoted | (traces_of(result.tree) if result.has_secrets else set())
+        quoted = Masker(known - change.secrets).found_in(result.tree)
+        return quoted | (traces_of(result.tree) - change.secrets if result.has_secrets else set())
 
     return given(names, step)
 

@@ -99,6 +99,8 @@ class Saga(Workflow):
     def step_for(self, run: SagaRun, step: StepRecord) -> BaseStep | None:
         """The same, unless a deploy has given its name to another kind of step."""
         declared, was = self.find(step.name), run.type_of(step)
+        if declared and not declared.action and step.state == "running" and was is None:
+            return None
         return declared if declared and was in (None, declared.type, declared.type.partition(" ")[0]) else None
 
     def result_type(self, run: SagaRun, step: StepRecord) -> Any:

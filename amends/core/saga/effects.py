@@ -7,7 +7,9 @@ attempt ended with no definite answer. The timer "key" is there while the vendor
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from amends.core.actions import Request
 from amends.core.errors import Conflict, Invalid, NeedsConsent
+from amends.core.run import timestamp
 from amends.core.saga.alignment import is_named
 from amends.core.saga.arguments import SagaChange
 from amends.core.saga.record import Lasting, Left, StepRecord
@@ -16,7 +18,7 @@ from amends.core.saga.steps import BaseStep
 # The code of a step at which a run has paused for its lasting effect.
 HELD = "LASTING_EFFECT"
 STAYS = "the rollback would leave it in place"
-EXPIRED = "its key has expired, so calling it again may do it twice"
+EXPIRED = "its key has expired, or it has none, so calling it again may do it twice"
 
 
 class Risk(NamedTuple):
@@ -34,8 +36,9 @@ class Risk(NamedTuple):
 
 
 def may_use_key(declared: BaseStep | None, *, undo: bool = False) -> bool:
+    """Of a step that is no longer deployed, anything may be true."""
     call = declared and (declared.undo if undo else declared.action)
-    return bool(call and call.contexts)
+    return declared is None or bool(call and call.contexts)
 
 
 def has_effect(record: StepRecord | Lasting, declared: BaseStep | None) -> bool:
@@ -48,7 +51,8 @@ def is_lasting(change: SagaChange, step: StepRecord) -> bool:
     declared = change.workflow.step_for(change.run, step)
     if step.key is None or step.state == "undone" or step.has_undo or (declared and declared.has_undo):
         return False
-    return (step.state == "completed" or step.unsure) and has_effect(step, declared)
+    is_call = change.run.type_of(step) != "signal"
+    return is_call and (step.state == "completed" or step.unsure) and has_effect(step, declared)
 
 
 def is_remembered(change: SagaChange, record: StepRecord | Lasting, declared: BaseStep) -> bool:
@@ -87,7 +91,7 @@ def adopt_undo(change: SagaChange) -> None:
 def stamp_type(change: SagaChange, step: StepRecord) -> None:
     """Before the step leaves the states that tell its type."""
     declared = change.workflow.step_for(change.run, step)
-    step.type = change.run.type_of(step) or (declared.type if declared else None)
+    step.type = change.run.type_of(step) or (declared or BaseStep).type
 
 
 def note_call(change: SagaChange, step: StepRecord, *, used_key: bool | None, in_doubt: bool) -> None:
@@ -99,12 +103,13 @@ def note_call(change: SagaChange, step: StepRecord, *, used_key: bool | None, in
         adopt_undo(change)
         step.undo_unsure = bool(step.undo_unsure) or (in_doubt and used_key)
     elif not step.has_undo:
-        if used_key:
-            step.effect, step.key_until = True, run.timers.get("key", 0)
-        elif declared and declared.lasting and not step.effect:
-            # It has an effect, and has given the vendor nothing to know it again by.
+        said = declared.lasting if declared else None
+        if used_key or (said and in_doubt):
+            step.effect, step.key_until = said is not False, run.timers.get("key", 0)
+        elif said and not step.effect:
+            # It has given the vendor nothing to know it again by.
             step.effect, step.key_until = True, 0
-        elif may_use_key(declared) and not step.unsure:
+        elif not step.unsure:
             step.effect = False
     step.unsure |= in_doubt
 
@@ -144,6 +149,44 @@ def named(change: SagaChange, accept: Iterable[str] | str | None) -> list[str]:
             raise Invalid(f"accept names '{change.safe(name)[:80]}', which is no step. Use: {', '.join(known)}.")
         names.append(found)
     return names
+
+
+def resolvable(change: SagaChange) -> tuple[str, str] | None:
+    """The step at which a paused run takes a resolve, and whether that would say "done" or "undone"."""
+    run, step = change.run, change.run.current
+    if run.status == "ROLLBACK_PENDING_FIX":
+        if step and step.state in ("stuck", "undoing"):
+            return step.name, "undone"
+        return next(((risk.step, "undone") for risk in held_by(change)), None)
+    if run.status != "PENDING_FIX" or step is None:
+        return None
+    # Past the point of no return a step that can never succeed would otherwise hold its run for ever.
+    may_be_done = run.floor is not None or step.code == HELD or (step.state != "completed" and is_lasting(change, step))
+    return (step.name, "done") if may_be_done else None
+
+
+def held_by(change: SagaChange) -> list[Risk]:
+    """The lasting effects that a rollback has come to, and may not pass."""
+    run = change.run
+    if run.ending != "ROLLED_BACK" or (run.current and run.current.state in ("undoing", "stuck")):
+        return []
+    return in_the_way(change, run.at)
+
+
+def note_pause(change: SagaChange) -> None:
+    if found := resolvable(change):
+        name, meaning = found
+        change.run.meanings[name] = meaning if change.run.meanings.get(name, meaning) == meaning else "either"
+
+
+def demand_this_pause(change: SagaChange, names: Iterable[str], request: Request, meaning: str) -> None:
+    """Words that were meant for an earlier pause at the same step could now do the opposite."""
+    for name in names:
+        if change.run.meanings.get(name) == "either" and not request.status_at:
+            raise Conflict(
+                f"The run has paused at '{name}' before, and this request may be meant for that pause. Now it would "
+                f'{meaning}. If that is right, send it again with "status_at": "{timestamp(change.run.status_at)}".'
+            )
 
 
 def demand(risks: Iterable[Risk], accepted: Collection[str], problem: str = "", send: str = "") -> list[str]:

@@ -64,6 +64,7 @@ def _fix_step(change: SagaChange, request: Fix, accepted: list[str]) -> None:
             _replace_signal(change, name, patch.changes[name][2], target)
         risks = [*rewinding.risks(change, target, changed), *(_retry_risk(change) if target is None else ())]
         needed = effects.demand(risks, accepted, problem, '"rewind": true' if problem else "")
+        effects.demand_this_pause(change, needed, request, "call that step again")
         if saga.fields.keys() & patch.changes:
             for each in run.steps:
                 each.used = each.used or (run.input if each.key is not None else None)
@@ -105,6 +106,8 @@ def resume(change: SagaChange) -> None:
     run = change.run
     change.become("RUNNING")
     if run.current and run.current.state == "failed":
+        if run.current.key:
+            effects.stamp_type(change, run.current)
         run.current.state = "pending" if run.current.key is None else "running"
 
 
@@ -152,8 +155,7 @@ def _replace_signal(change: SagaChange, name: str, tree: Tree, target: int | Non
     is_kept = target is None or any(step.name == name for step in run.steps[:target])
     if name not in run.signals or (not is_kept and oldest and run.signals[name].after >= oldest):
         raise Conflict(f"This fix discards the signal '{name}'. Leave it out of the patch, and send it again after.")
-    declared = change.workflow.steps[name].result_type
-    run.signals[name] = News(tasks.keep(change, tree, "The signal's data", declared), run.signals[name].after)
+    run.signals[name] = News(tasks.keep(change, tree, "The signal's data"), run.signals[name].after)
 
 
 def _fix_undo(change: SagaChange, request: Fix, accepted: list[str]) -> None:
@@ -170,7 +172,10 @@ def _fix_undo(change: SagaChange, request: Fix, accepted: list[str]) -> None:
         elif step.undo_unsure and "key" not in run.timers:
             risks = [Risk(step.name, False, f"{effects.EXPIRED} (if it did take effect, resolve it)", undo=True)]
     leaving = effects.in_the_way(change) if run.ending == "ROLLED_BACK" else []
+    # Trying a stuck undo again decides nothing about older effects: the rollback stops at those by itself.
+    leaving = [risk for risk in leaving if not step or risk.step in accepted]
     needed = effects.demand([*risks, *leaving], accepted)
+    effects.demand_this_pause(change, [risk.step for risk in leaving], request, "roll back, and leave that effect")
     run.may_leave += [risk.step for risk in leaving]
     if step and risks:
         if patch.changes:
@@ -207,24 +212,16 @@ def _go_forward(change: SagaChange, request: Fix, accepted: list[str]) -> None:
         raise Conflict("forward is only for a rollback that nobody asked for, and that a lasting effect has stopped.")
     if request.patch or request.rewind:
         raise Invalid("Send forward by itself, without a patch or a rewind.")
-    # The rollback may have overtaken a rewind, whose steps must still be done again.
-    changed = _changed_since(change)
-    stale = [index for index, each in enumerate(run.steps) if arguments.reads(change, each) & changed[index]]
-    target = min([*stale, max(run.at, 0) + bool(step and step.state in alignment.FINISHED)])
-    needed = effects.demand(rewinding.risks(change, target, set().union(*changed[target:])), accepted)
+    target = max(run.at, 0) + bool(step and step.state in alignment.FINISHED)
+    target = target if run.overtaken is None else min(target, run.overtaken)
+    risks = [risk for risk in rewinding.risks(change, target, ()) if risk.step not in run.may_repeat]
+    needed = effects.demand(risks, accepted)
     run.may_repeat += [name for name in needed if name not in run.may_repeat]
-    run.ending, run.cancel, run.may_leave, run.failures = None, None, [], 0
+    run.ending, run.cancel, run.overtaken, run.may_leave, run.failures = None, None, None, [], 0
     change.record("FIX_APPLIED", run.step, by=change.actor, forward=True, accept=needed or None)
     change.record("ROLLBACK_ABANDONED", run.step)
     change.become("COMPENSATING")
     flow.turn_back(change, target, "Going forward again after a fix.")
-
-
-def _changed_since(change: SagaChange) -> list[set[str]]:
-    """For each step, the fields and signals that are no longer as it saw them."""
-    run = change.run
-    signals = {s.name for s in run.steps if s.result and s.name in run.signals and s.result != run.signals[s.name].data}
-    return [{*signals, *(differences(change.fields(s.used), change.fields()) if s.used else ())} for s in run.steps]
 
 
 def stuck_step(change: SagaChange) -> StepRecord | None:

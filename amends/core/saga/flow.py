@@ -4,8 +4,6 @@ While `driver.task` is set a function may be in flight, so nothing moves: a canc
 A timer is removed when it fires, so "its time has passed" reads as "it is not in `timers`".
 """
 
-from functools import cache
-
 from amends.core.log_masking import masked_logs
 from amends.core.masking import MAX_TEXT, clip
 from amends.core.protocol import step_state, undo_state
@@ -34,6 +32,7 @@ def advance(change: SagaChange) -> None:
     if run.ended:
         return
     effects.adopt_undo(change)
+    effects.note_pause(change)
     for timer in ("retry", "quiet", "key", "signal"):
         change.fired(timer)
     if change.fired("deadline"):
@@ -71,16 +70,8 @@ def request_cancel(change: SagaChange, reason: str, actor: str) -> None:
 
 def may_go_forward(change: SagaChange) -> bool:
     run = change.run
-    is_held = run.status == "ROLLBACK_PENDING_FIX" and run.ending == "ROLLED_BACK" and bool(held_by(change))
+    is_held = run.status == "ROLLBACK_PENDING_FIX" and run.ending == "ROLLED_BACK" and bool(effects.held_by(change))
     return is_held and (not run.cancel or run.cancel.reason == _DEADLINE)
-
-
-def held_by(change: SagaChange) -> list[Risk]:
-    """The lasting effects that a rollback has come to, and may not pass."""
-    run = change.run
-    if run.ending != "ROLLED_BACK" or (run.current and run.current.state in ("undoing", "stuck")):
-        return []
-    return effects.in_the_way(change, run.at)
 
 
 def _take_cancel(change: SagaChange) -> None:
@@ -99,7 +90,7 @@ def _take_cancel(change: SagaChange) -> None:
 
 def roll_back(change: SagaChange, reason: str) -> None:
     run = change.run
-    run.ending = "ROLLED_BACK"
+    run.ending, run.overtaken = "ROLLED_BACK", run.undo_to
     run.timers.pop("deadline", None)
     change.record("ROLLBACK_STARTED", run.step, reason=reason)
     turn_back(change, 0, reason)
@@ -151,6 +142,9 @@ def _forward(change: SagaChange) -> bool:
         wait(change, step, declared)
     elif "key" in run.timers:
         return False
+    elif run.delayed_since is not None and step.type is None and not step.unsure:
+        # No call has been made with the key: any that had would have left the step's type.
+        effects.start_key(change, declared)
     elif step.has_undo or declared.has_undo:
         change.record("REWIND_STARTED", step.name, reason="The step's idempotency key has expired.")
         turn_back(change, run.at, "The step's idempotency key has expired.")
@@ -182,12 +176,12 @@ def _register(change: SagaChange, step: StepRecord, declared: BaseStep) -> None:
         run.timers.pop("deadline", None)
     if declared.when:
         step.reads = list(declared.when.parameters)
-        masker = cache(lambda: arguments.masker_for(change, step.reads))
+        mask = arguments.mask_for_errors(change, step.reads)
         try:
-            with masked_logs(lambda text: masker().text(text)):
+            with masked_logs(mask):
                 wanted = bool(arguments.call(change, declared.when, step))
         except Exception as error:
-            fail(change, step, failure_of(error).masked(masker().text), "pause")
+            fail(change, step, failure_of(error).masked(mask), "pause")
             return
     if risk := rewinding.objection(change, step, declared, wanted=wanted):
         step.state, step.code, step.hint = "failed", effects.HELD, None
@@ -270,7 +264,7 @@ def fail(change: SagaChange, step: StepRecord, failure: Failure, then: str) -> N
 def _backward(change: SagaChange) -> bool:
     run, step = change.run, change.run.current
     assert run.undo_to is not None
-    if held := held_by(change):
+    if held := effects.held_by(change):
         run.step = held[0].step
         options = 'Send a fix with "accept": ["{step}"] to roll back anyway, or undo it by hand and resolve it.'
         forward = not run.cancel or run.cancel.reason == _DEADLINE
@@ -313,7 +307,7 @@ def _arrive(change: SagaChange, oldest: int) -> bool:
 
 def _end(change: SagaChange, status: str) -> None:
     run, reason = change.run, change.run.cause
-    run.left, run.may_leave, run.may_repeat = effects.left_at_the_end(change, status), [], []
+    run.left, run.may_leave, run.may_repeat, run.meanings = effects.left_at_the_end(change, status), [], [], {}
     for each in run.left:
         change.record("EFFECT_LEFT", each.step, certain=each.certain)
     # That a cancelled run keeps its effects is what its status means.

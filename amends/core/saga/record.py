@@ -98,15 +98,21 @@ class SagaRun(Run, kw_only=True):
     may_leave: list[str] = []
     may_repeat: list[str] = []
     left: list[Left] = []
+    # By step: what a resolve has meant at its pauses so far, "done" or "undone", or "either" once that has changed.
+    meanings: dict[str, str] = {}
+    # Where a rewind was going when a rollback overtook it.
+    overtaken: int | None = None
     # Since when Lambda has refused to invoke the next function. While this is set, that function has not begun.
     delayed_since: float | None = None
 
     @property
     def format(self) -> int:
-        added = self.may_leave or self.may_repeat or self.left or self.delayed_since is not None
-        added = added or any(entry.certain is not None for entry in self.lasting.values())
-        added = added or any(is_tagged(news.data) for news in self.signals.values())
-        return 2 if added else max([super().format, *(step.format for step in self.steps)])
+        added = [self.may_leave, self.may_repeat, self.left, self.meanings]
+        numbers = [self.delayed_since, self.overtaken, *(entry.certain for entry in self.lasting.values())]
+        is_newer = any(added) or any(number is not None for number in numbers)
+        if is_newer or any(is_tagged(news.data) for news in self.signals.values()):
+            return 2
+        return max([super().format, *(step.format for step in self.steps)])
 
     def type_of(self, step: StepRecord) -> str | None:
         """What kind of step it was when the run reached it, if the record tells."""
@@ -116,7 +122,7 @@ class SagaRun(Run, kw_only=True):
             return "signal"
         if step.state == "waiting" or (step.state == "completed" and step.name in self.signals):
             return "approval" if step.has_undo else "signal"
-        return "step" if step.state == "completed" else None
+        return "step" if step.state == "completed" or (step.state == "running" and not step.has_undo) else None
 
     @property
     def current(self) -> StepRecord | None:

@@ -31,7 +31,7 @@ def forget(change: SagaChange, position: int) -> None:
                 discard(change, name, "It arrived after a step that is now being done again.")
         for step in run.steps[position:]:
             certain, declared = step.state == "completed", change.workflow.step_for(run, step)
-            has_key = effects.is_lasting(change, step) or (step.effect is not False and effects.may_use_key(declared))
+            has_key = effects.is_lasting(change, step) or bool(declared and effects.may_use_key(declared))
             if step.key and step.state != "undone" and (certain or step.unsure) and has_key:
                 called = _arguments(change, step)
                 run.lasting[step.name] = Lasting(step.key, called, certain, step.effect, step.key_until, step.result)
@@ -113,7 +113,9 @@ def stranded(change: SagaChange) -> list[Risk]:
     """Effects that wait to be replayed by a step which a deploy has removed."""
     run = change.run
     gone = {name: entry for name, entry in run.lasting.items() if not change.workflow.find(name)}
-    return [Risk(n, bool(e.certain), _DROPPED) for n, e in gone.items() if e.effect and n not in run.may_repeat]
+    return [
+        Risk(n, bool(e.certain), _DROPPED) for n, e in gone.items() if e.effect is not False and n not in run.may_repeat
+    ]
 
 
 def leave(change: SagaChange, name: str, *, doubtful: bool = False) -> None:

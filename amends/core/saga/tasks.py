@@ -97,7 +97,7 @@ def _keep_result(change: SagaChange, step: StepRecord, declared: BaseStep, resul
         return None
     shape = shape_of(declared.result_type)
     tree = interpret(capture(result), shape, "new")
-    kept = keep(change, tree, "The step's result", declared.result_type)
+    kept = keep(change, tree, "The step's result")
     if declared.undo and declared.undo.contexts and declared.result_type is not Any:
         try:
             build(tree, shape, for_undo=True)
@@ -106,8 +106,8 @@ def _keep_result(change: SagaChange, step: StepRecord, declared: BaseStep, resul
     return kept
 
 
-def keep(change: SagaChange, tree: Tree, what: str, declared: Any) -> Value:
-    value, run = change.values.keep(tree, what, declared), change.run
+def keep(change: SagaChange, tree: Tree, what: str) -> Value:
+    value, run = change.values.keep(tree, what), change.run
     held = [value, *(step.result for step in run.steps), *(news.data for news in run.signals.values())]
     if sum(map(size, held)) > MAX_RESULTS_BYTES:
         raise TooLarge(f"{what} is too large: a run's results may hold {MAX_RESULTS_BYTES:,} bytes of JSON in all.")

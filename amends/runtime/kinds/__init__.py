@@ -28,9 +28,9 @@ class Kind:
     # Whether runs keep files outside the table, which makes `begin` costly, and `upload` possible.
     has_documents: ClassVar[bool] = False
 
-    def read_input(self, workflow: Any, sent: Any) -> Any:
-        """Validate a start's input."""
-        return read(workflow.input, sent, where="input")
+    def read_input(self, workflow: Any, sent: Any, *, native: bool = False) -> Any:
+        """Validate a start's input. `native` input is from a function of the user's, and has never been JSON."""
+        return read(workflow.input, sent, where="input", native=native)
 
     def stored_input(self, accepted: Any) -> Tree:
         return capture(accepted)

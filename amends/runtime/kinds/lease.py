@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 class LeaseKind(Kind):
     actions = actions.ACTIONS
 
-    def read_input(self, workflow: Capacity, sent: Any) -> Lease:
+    def read_input(self, workflow: Capacity, sent: Any, *, native: bool = False) -> Lease:
         unbound = json.loads(os.environ.get("AMENDS_UNBOUND", "{}")).get(workflow.name, ())
-        return workflow.accept(super().read_input(workflow, sent), unbound)
+        return workflow.accept(super().read_input(workflow, sent, native=native), unbound)
 
     def begin(self, change: LeaseChange, accepted: Lease) -> None:
         flow.begin(change, accepted)

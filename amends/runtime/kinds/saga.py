@@ -66,7 +66,7 @@ class SagaKind(Kind):
         function = change.workflow.mail.get(message.template)
         if function is None:
             return None
-        closely = arguments.masker_for(change, function.parameters).text
+        closely = arguments.mask_for_errors(change, function.parameters)
         try:
             with masked_logs(closely):
                 mail = arguments.call(change, function)

@@ -12,7 +12,7 @@ from amends.core.lease.ledger import CALL_SECONDS, LANDING_SECONDS, MAX_HOLDS, H
 from amends.core.lease.record import LeaseRun, Setting
 from amends.runtime import registry, store
 from amends.runtime.leases.books import Book
-from amends.runtime.targets import Trouble, adapter_for, trouble
+from amends.runtime.targets import NotInvoked, Raised, Trouble, adapter_for, trouble
 from amends.runtime.turn import Turn
 
 # No pass begins later than this, which leaves the last one time for a slow read and a slow write.
@@ -39,6 +39,7 @@ def converge(turn: Turn) -> Outcome:
     outcome = Outcome(attempt.leaving, done, ledger=attempt.ledger if attempt.saved else None)
     if errors:
         outcome.error, outcome.lasting = str(errors[-1]), errors[-1].lasting
+        outcome.delayed = isinstance(errors[-1], NotInvoked)
     return outcome
 
 
@@ -141,7 +142,7 @@ class _Pass:
         book = self.book
         while (ledger := book.ledgers[self.binding.dial]).intent and ledger.intent.id == intent.id:
             ledger.intent.accepted, ledger.intent.until = failure is None, store.now() + LANDING_SECONDS
-            ledger.intent.failed = failure is not None
+            ledger.intent.failed = isinstance(failure, Raised)
             if failure and not failure.unsure:
                 ledger.intent = None
             if book.save():

@@ -42,6 +42,14 @@ class Adapter:
         raise NotImplementedError
 
 
+class Raised(Trouble):
+    """The user's own function has said that it failed, as opposed to dying with nobody seeing how far it got."""
+
+
+class NotInvoked(Trouble):
+    """Lambda has refused to invoke the user's function, which is no attempt."""
+
+
 def adapter_for(binding: Binding) -> Adapter:
     adapter: Adapter = import_module(f"{__name__}.{binding.service}").ADAPTER(binding)
     return adapter

@@ -3,9 +3,12 @@
 import json
 from typing import Any
 
+from botocore.exceptions import ClientError
+
 from amends.core.lease.ledger import Reading
 from amends.core.lease.record import Setting
-from amends.runtime import targets
+from amends.core.protocol import PASSING
+from amends.runtime import aws, targets
 
 
 class Custom(targets.Adapter):
@@ -19,12 +22,19 @@ class Custom(targets.Adapter):
         self._invoke({"write": setting.value})
 
     def _invoke(self, request: dict[str, Any]) -> Any:
-        response = targets.client("lambda", self.options["region"]).invoke(
-            FunctionName=self.resource, Payload=json.dumps(request)
-        )
+        try:
+            response = targets.client("lambda", self.options["region"]).invoke(
+                FunctionName=self.resource, Payload=json.dumps(request)
+            )
+        except ClientError as error:
+            if f"Lambda.{aws.code(error)}" in PASSING:
+                raise targets.NotInvoked(str(targets.trouble(error))) from None
+            raise
         answer = json.load(response["Payload"])
         if "FunctionError" in response:
-            raise targets.Trouble(f"{answer.get('errorType', 'Error')}: {answer.get('errorMessage')}", unsure=True)
+            message = f"{answer.get('errorType', 'Error')}: {answer.get('errorMessage')}"
+            has_died = message.startswith(("Sandbox.", "Runtime.")) or "Task timed out" in message
+            raise (targets.Trouble if has_died else targets.Raised)(message, unsure=True)
         if "refused" in answer:
             raise targets.Trouble(answer["refused"], lasting=True)
         return answer

@@ -22,7 +22,8 @@ _FOR_A_PAUSE = ("fix", "resolve", "resubmit")
 def _form(visit: Visit, workflow: Workflow, problem: Exception | None, **values: Any) -> Page:
     status, error = explain(problem) if problem else (200, "")
     shared: dict[str, Any] = {"run": None, "plan": None, "fields": [], "form": visit.form or {}, "units": forms.UNITS}
-    return visit.render("form", status, section=workflow.name, error=error, titles=offers.TITLES, **shared | values)
+    shared["titles"] = offers.titles(values.get("run"))
+    return visit.render("form", status, section=workflow.name, error=error, **shared | values)
 
 
 def request_id(form: dict[str, Any]) -> str:
@@ -73,6 +74,8 @@ def act(visit: Visit, workflow: Workflow, id: str, action: str) -> Page:
             body = forms.changes(fields, form) | {"request_id": request_id(form)}
             if action == "resolve":
                 body["step"] = form.get("step")
+            if action in _FOR_A_PAUSE:
+                body["status_at"] = form.get("seen")
             if (workflow.kind, action) == ("saga", "fix"):
                 body, plan = rehearsal.of_fix(workflow, run, body)
             if plan is None or _is_agreed(plan, form):

@@ -29,6 +29,12 @@ TITLES = {
 _OURS = ("request_id", "status_at", "step", "accept")
 
 
+def titles(run: dict[str, Any] | None) -> dict[str, str]:
+    """At a step that has no undo, "done by hand" would say the opposite of what a resolve records."""
+    is_held = run and run["status"] == "ROLLBACK_PENDING_FIX" and not any(s["state"] == "stuck" for s in run["steps"])
+    return TITLES | ({"resolve": "Mark as undone by hand"} if is_held else {})
+
+
 def _choice(name: str, values: Any, *, required: bool = True, note: str = "") -> Field:
     return Field((name,), "choice", required=required, choices={value: value for value in values}, note=note)
 
@@ -48,6 +54,8 @@ def to_act(change: AnyChange, action: str) -> list[Field]:
     match workflow.kind, action:
         case "saga", "fix":
             return _to_fix(change)
+        case "saga", "resolve" if run.undo_to is not None:
+            del fields["result"]
         case "saga", "signal":
             fields["name"] = _choice("name", [s.name for s in workflow.steps.values() if isinstance(s, WaitForSignal)])
         case "approval", "reassign":

@@ -35,7 +35,7 @@ def show(visit: Visit, workflow: Workflow, id: str) -> Page:
         earlier=after and link("runs", workflow.name, id, cursor=cursors.encode(str(after), run.nonce)),
         is_latest=last == run.seq,
         actions=actions,
-        titles=offers.TITLES,
+        titles=offers.titles(view),
         done=offers.TITLES.get(visit.query.get("done", "")),
         timers=run.timers,
         level=getattr(run, "level", 0),
