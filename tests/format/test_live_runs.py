@@ -103,7 +103,8 @@ def test_an_owed_mail_is_sent(resume):
 
 def test_values_events_and_request_ids_outside_the_record_are_all_there(resume):
     world, run = resume("overflow", "prepaid")
-    assert {part.split("#")[1] for _, part in world.table.items if part != "run"} == {"value", "events", "request"}
+    parts = {part.split("#")[1].rstrip("~") for _, part in world.table.items if part != "run"}
+    assert parts == {"value", "events", "request"}
 
     assert world.client.send("prepaid", "r", "fix", {}, request_id="fix-0").duplicate
     assert run.act("fix").act("signal", name="payment", data={"amount": 1}).status == "COMPLETED"

@@ -32,7 +32,7 @@ def test_a_clean_step_reads_once_writes_once_and_changes_no_index(bench):
 
     assert operations == ["GetItem", "PutItem"]
     after = table.to_item(bench.run())
-    assert {name for name in before if before[name] != after[name]} == {"doc", "stamp"}
+    assert {name for name in before if before[name] != after[name]} == {"doc", "stamp", "format"}
 
 
 def test_a_cancel_that_lands_on_the_final_write_still_rolls_back(bench):
