@@ -25,6 +25,11 @@ def pytest_configure(config):
     config.stash[DEPLOYMENTS] = Deployments(is_worker=hasattr(config, "workerinput"))
 
 
+def pytest_collection_modifyitems(items):
+    # These mostly wait for a clock. Begun first, they wait while others use the processor.
+    items.sort(key=lambda item: item.path.parent.name not in ("leases", "recovery", "sagas"))
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session):
     if denied := session.config.stash[DEPLOYMENTS].close():

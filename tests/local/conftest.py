@@ -82,7 +82,11 @@ class Cloud:
         return found
 
 
-@pytest.fixture(scope="module", params=["stock", "corrected"])
+# A group for each, or every worker would start both emulators.
+KINDS = [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in ("stock", "corrected")]
+
+
+@pytest.fixture(scope="module", params=KINDS)
 def cloud(request):
     corrected = request.param == "corrected"
     with Emulator(corrected=corrected) as emulator:

@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import boto3
 import urllib3
@@ -14,6 +14,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 HTTP = urllib3.PoolManager(maxsize=32, retries=False, timeout=60)
+_LOG_PAGE = 10_000
 
 
 def eventually(check, seconds=120):
@@ -108,13 +109,17 @@ class Stack:
         return self.function("amends.web.api")["Environment"]["Variables"]["AMENDS_TABLE"]
 
     def logs(self):
-        logs = self.client("logs")
-        return [
-            event["message"]
-            for group in logs.describe_log_groups()["logGroups"]
-            for page in logs.get_paginator("filter_log_events").paginate(logGroupName=group["logGroupName"])
-            for event in page["events"]
-        ]
+        logs, found = self.client("logs"), []
+        for group in logs.describe_log_groups()["logGroups"]:
+            read = partial(logs.filter_log_events, logGroupName=group["logGroupName"], limit=_LOG_PAGE)
+            page = read()["events"]
+            # The emulator gives no token for the next page, so that begins at the time where this one stops.
+            while len(page) == _LOG_PAGE:
+                last = page[-1]["timestamp"]
+                found += [event for event in page if event["timestamp"] < last]
+                page = read(startTime=last)["events"]
+            found += page
+        return [event["message"] for event in found]
 
 
 class Run:

@@ -4,5 +4,5 @@ from shop import checkout, order, review, reviewed, rush
 from amends import Workflows
 
 app = App()
-Workflows(Stack(app, "Shop"), "Workflows", workflows=[order, checkout, review, reviewed, rush])
+Workflows(Stack(app, "Shop"), "Workflows", workflows=[order, checkout, review, reviewed, rush], console=False)
 app.synth()

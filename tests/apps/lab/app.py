@@ -9,7 +9,7 @@ from amends import Workflows
 
 app = App()
 stack = Stack(app, "Lab")
-workflows = Workflows(stack, "Workflows", workflows=SAGAS)
+workflows = Workflows(stack, "Workflows", workflows=SAGAS, console=False)
 calls = dynamodb.Table(
     stack,
     "Calls",

@@ -7,7 +7,7 @@ from amends import Workflows
 
 app = App()
 stack = Stack(app, "Leases")
-workflows = Workflows(stack, "Workflows", workflows=[pools, batch])
+workflows = Workflows(stack, "Workflows", workflows=[pools, batch], console=False)
 
 workers = ssm.StringParameter(stack, "Workers", string_value="2")
 workflows.function_for(set_workers).add_environment("WORKERS", workers.parameter_name)

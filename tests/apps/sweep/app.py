@@ -8,7 +8,7 @@ from amends import Workflows
 app = App()
 stack = Stack(app, "Sweep")
 sagas = [order, order_express, prepaid, prepaid_express, approved_order, approved_order_express]
-workflows = Workflows(stack, "Workflows", workflows=[*sagas, document, purchase, capacity])
+workflows = Workflows(stack, "Workflows", workflows=[*sagas, document, purchase, capacity], console=False)
 for pool in pools:
     # The sweep creates each function when a run first needs it.
     workflows.bind(pool, lambda_.Function.from_function_name(stack, pool.name, pool.name))
