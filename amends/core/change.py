@@ -65,11 +65,13 @@ class Change(Generic[W, R]):
         """The short secrets that the field held before it was patched."""
         return {entry[1] for entry in self._remembered if isinstance(entry, list) and entry[0] == field}
 
-    @property
+    @cached_property
     def may_hold_secrets(self) -> bool:
         """Without fetching anything."""
-        held = [(declared, value) for declared, value in self.workflow.values_of(self.run) if value]
-        return bool(self.run.secrets) or any(may_mark_a_secret(v) or is_sensitive(shape_of(d)) for d, v in held)
+        return bool(self.run.secrets) or any(
+            is_sensitive(shape_of(declared)) or (value and may_mark_a_secret(value))
+            for declared, value in self.workflow.values_of(self.run)
+        )
 
     @cached_property
     def secrets(self) -> set[str]:
@@ -86,7 +88,7 @@ class Change(Generic[W, R]):
         return Masker(self.secrets)
 
     def forget_masks(self) -> None:
-        for name in ("secrets", "masker", "_remembered"):
+        for name in ("may_hold_secrets", "secrets", "masker", "_remembered"):
             vars(self).pop(name, None)
         self.traces.clear()
 
