@@ -1,5 +1,6 @@
 """What an earlier version stored opens whole. Each file holds records from a deployed stack, and is never edited."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import msgspec
 import pytest
 
 from amends.core.lease.ledger import Ledger
+from amends.core.run import FORMAT
 from amends.runtime import table, views
 from statemachines.capacity import capacity
 from statemachines.document import document
 from statemachines.loan import loan
+from tests.format import flows
 
 WORKFLOWS = {workflow.name: workflow for workflow in (loan, document, capacity)}
 FORMATS = [int(file.stem.partition("-")[2]) for file in sorted(Path(__file__).parent.glob("format-*.json"))]
@@ -50,3 +53,17 @@ def test_a_targets_ledger_loses_no_field(format):
     (ledger,) = stored(format)["ledgers"]
 
     assert within(ledger, msgspec.to_builtins(msgspec.convert(ledger, dict[str, Ledger])))
+
+
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_live_runs_and_their_ledgers_lose_no_field(format):
+    stories = json.loads(Path(__file__).with_name(f"live-{format}.json").read_text()).values()
+    items = [item for story in stories for item in story["items"] if item["sk"]["S"] in ("run", "ledger")]
+    types = {workflow.name: workflow.record for workflow in flows.WORKFLOWS} | {"@resource": dict[str, Ledger]}
+    assert str(format) in {item["format"]["N"] for item in items}
+    for item in items:
+        document = table.unpack(item | {"doc": {"B": base64.b64decode(item["doc"]["B"])}})
+
+        opened = msgspec.json.decode(document, type=types[item["pk"]["S"].partition("#")[0]])
+
+        assert within(json.loads(document), json.loads(msgspec.json.encode(opened)))
