@@ -94,16 +94,13 @@ class _Patcher:
                 self.reader.refuse(f"{path}: ", made if isinstance(made, str) else str(again))
             kept = stored if isinstance(stored, Instance) else Instance("", {})
             return Instance(class_of(shape).__name__, merged, kept.attributes, kept.is_whole)
-        after, control, parts = (
-            _parts(made),
-            before if isinstance(unpatched, str) else _parts(unpatched),
-            before | given,
-        )
-        is_steady = {name: same(item, _parts(again).get(name)) for name, item in after.items()}
+        after, repeated, parts = _parts(made), _parts(again), before | given
+        control = before if isinstance(unpatched, str) else _parts(unpatched)
+        is_steady = {name: same(item, repeated.get(name)) for name, item in after.items()}
         # Such as `self.price *= 100`. The stored value has been through that once already.
         others = {name: made.fields[name] for name in made.fields.keys() & merged.keys() - given.keys() - own}
-        twice = made if isinstance(onward := _made(shape, merged | others), str) else onward
-        drifting = [name for name in others if is_steady[name] and not same(others[name], twice.fields[name])]
+        twice = after if isinstance(onward := _made(shape, merged | others), str) else _parts(onward)
+        drifting = [name for name in others if is_steady[name] and not same(others[name], twice[name])]
         for name, item in after.items():
             if name in given and name in own:
                 if is_steady[name] and not same(item, given[name]):
@@ -113,7 +110,7 @@ class _Patcher:
             is_new = name not in before and name not in named(shape).keys() - own
             if name in drifting or not (name in given or is_new or (is_caused and name in before)):
                 continue
-            if is_steady[name] and not same(item, _parts(twice).get(name)):
+            if is_steady[name] and not same(item, twice.get(name)):
                 self.reader.refuse(
                     f"{path}.{name.lstrip('.')} depends on {', '.join(drifting)}, which __post_init__ has changed. "
                     "Send that too, as it was first given"

@@ -16,21 +16,26 @@ SETTLE = "Settle"
 FINISH = "Finish"
 
 
+def _errors(*names: str) -> tuple[str, ...]:
+    return tuple(f"Lambda.{name}Exception" for name in names)
+
+
 # Lambda gives these in place of invoking a function, which has therefore certainly not run. Some pass by themselves,
 # and the others once someone has mended the function's key, network or code.
-NOT_INVOKED = tuple(
-    f"Lambda.{name}Exception"
-    for name in (
-        *("TooManyRequests", "ResourceNotReady", "ENINotReady", "ResourceConflict", "EC2Throttled"),
-        *("SnapStartNotReady", "CodeArtifactUserPending", "CodeArtifactUserDeleted", "CodeArtifactUserFailed"),
-        *("ENILimitReached", "SubnetIPAddressLimitReached", "EC2AccessDenied", "EC2Unexpected"),
-        *("InvalidSubnetID", "InvalidSecurityGroupID", "InvalidZipFile", "InvalidRuntime", "ResourceNotFound"),
-        *("KMSAccessDenied", "KMSDisabled", "KMSInvalidState", "KMSNotFound"),
-        *("EFSMountConnectivity", "EFSMountFailure", "EFSMountTimeout"),
-    )
+THROTTLED = "Lambda.TooManyRequestsException"
+PASSING = (
+    THROTTLED,
+    *_errors("ResourceNotReady", "ENINotReady", "ResourceConflict", "EC2Throttled"),
+    *_errors("SnapStartNotReady", "CodeArtifactUserPending"),
 )
-THROTTLED = NOT_INVOKED[0]
-PASSING = NOT_INVOKED[:7]
+NOT_INVOKED = (
+    *PASSING,
+    *_errors("CodeArtifactUserDeleted", "CodeArtifactUserFailed"),
+    *_errors("ENILimitReached", "SubnetIPAddressLimitReached", "EC2AccessDenied", "EC2Unexpected"),
+    *_errors("InvalidSubnetID", "InvalidSecurityGroupID", "InvalidZipFile", "InvalidRuntime", "ResourceNotFound"),
+    *_errors("KMSAccessDenied", "KMSDisabled", "KMSInvalidState", "KMSNotFound"),
+    *_errors("EFSMountConnectivity", "EFSMountFailure", "EFSMountTimeout"),
+)
 
 
 def step_state(name: str) -> str:

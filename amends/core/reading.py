@@ -214,10 +214,11 @@ class Reader:
 
 def _is_blank(data: Any, shape: shapes.Type) -> bool:
     """Whether this is a form's way to say "none". To a plain `str`, an empty text is a value."""
+    if not isinstance(data, str) or data.strip():
+        return False
     bare, keywords, _ = unwrap(shape)
     is_plain = isinstance(bare, shapes.StrType) and not (keywords.get("x-trimmed") or keywords.get("format") == "email")
-    is_value = is_plain or isinstance(bare, shapes.BytesType) or data in choices(bare)
-    return isinstance(data, str) and not data.strip() and not is_value
+    return not (is_plain or isinstance(bare, shapes.BytesType) or data in choices(bare))
 
 
 def _scalar(shape: shapes.Type, keywords: dict[str, Any], data: Any, secret: bool) -> Any:

@@ -41,8 +41,7 @@ def _longest_stay(workflow: Workflow, status: str, shard: int) -> float:
     """The index is in order of birth, and no run pauses before it is born, so the first few runs settle this."""
     earliest = now = store.now()
     for index, item in enumerate(_first(BY_STATUS, f"{workflow.name}#{status}#{shard}", MAX_READ + 1)):
-        milliseconds, _, id = item["born"]["S"].partition("#")
-        born = int(milliseconds) / 1000
+        born, id = table.birth(item)
         if born >= earliest:
             break
         # A run that goes unread counts from its birth: an alarm that comes early beats one that never does.

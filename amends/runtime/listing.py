@@ -119,8 +119,7 @@ def _opened(workflow: Workflow, item: table.Item) -> Run | None:
         why = str(error) if isinstance(error, Unavailable) else "Its record cannot be read."
     if "born" not in item:
         return None
-    (milliseconds, _, id), status = item["born"]["S"].partition("#"), item["state"]["S"].split("#")[1]
-    at = int(milliseconds) / 1000
+    (at, id), status = table.birth(item), item["state"]["S"].split("#")[1]
     times = {"created_at": at, "updated_at": at, "status_at": at}
     known = {"workflow": workflow.name, "id": id, "status": status, "ended": status in workflow.endings, "reason": why}
     return msgspec.convert(known | times | {"nonce": "", "input": "{}"}, Unreadable)

@@ -42,10 +42,8 @@ def start(
     id = os.urandom(10).hex() if id is None else id
     if not is_id(id):
         raise Invalid("id must be 1 to 64 letters, digits, _, - and . (and not just one or two dots).")
-    kind, mark = (
-        kind_of(workflow),
-        parent.key if parent else digest(msgspec.json.encode(sent, order="sorted").decode(), 16),
-    )
+    kind = kind_of(workflow)
+    mark = parent.key if parent else digest(msgspec.json.encode(sent, order="sorted").decode(), 16)
     try:
         accepted = kind.read_input(workflow, sent, native=parent is not None)
     except Invalid:
@@ -57,10 +55,9 @@ def start(
         data = contents(interpret(kind.stored_input(accepted), workflow.shape, "tagged"))
     except (TypeError, ValueError) as error:
         raise Invalid(f"The input cannot be stored: {error}.") from None
-    chosen = _chosen(workflow, data, sent)
     # A repeat must not store its document again, nor need an upload that has expired.
     if kind.has_documents and (run := store.load(workflow, id)) and not run.deleted:
-        return _repeated(workflow, run, mark, chosen), False
+        return _repeated(workflow, run, mark, data, sent), False
     for _ in range(3):
         run = workflow.record(
             workflow=workflow.name, id=id, nonce=os.urandom(10).hex(), created_at=store.now(), input=Value("{}")
@@ -77,7 +74,7 @@ def start(
         except store.Overtaken as race:
             kind.erase(change)
             if race.winner and not race.winner.deleted:
-                return _repeated(workflow, race.winner, mark, chosen), False
+                return _repeated(workflow, race.winner, mark, data, sent), False
             if race.winner:
                 erase(workflow, race.winner)
             continue
@@ -97,10 +94,10 @@ def _chosen(workflow: Workflow, data: dict[str, Tree], sent: dict[str, Any]) -> 
     return {name: tree for name, tree in data.items() if fold(name) in given or is_default(name)}
 
 
-def _repeated(workflow: Workflow, run: Run, mark: str, data: dict[str, Any]) -> Run:
+def _repeated(workflow: Workflow, run: Run, mark: str, data: dict[str, Tree], sent: dict[str, Any]) -> Run:
     if run.sent != mark:
         original = store.opened(workflow, run).fields(run.original)
-        if changed := differences(original, data, as_numbers=True):
+        if changed := differences(original, _chosen(workflow, data, sent), as_numbers=True):
             raise Conflict(f"The run '{run.id}' was started with other input ({', '.join(changed)}). Use a new id.")
     executions.nudge(run)
     return run

@@ -19,11 +19,7 @@ _KEPT_EVENTS = 8
 _KEPT_REQUESTS = 8
 
 
-def _item(key: table.Item) -> table.Item | None:
-    return table.call("get_item", Key=key, ConsistentRead=True).get("Item")
-
-
-def values_of(run: Run, get_item: Callable[[table.Item], table.Item | None] = _item) -> Values:
+def values_of(run: Run, get_item: Callable[[table.Item], table.Item | None] = table.get) -> Values:
     def fetch(reference: Value) -> str:
         item = get_item(table.part_key(run, f"value{reference}"))
         if item is None:
@@ -72,7 +68,7 @@ def events(run: Run, after: int, limit: int) -> list[Event]:
 def has_seen(run: Run, request: str) -> bool:
     if request in run.requests or not run.spilled_requests:
         return request in run.requests
-    return bool(_item(table.part_key(run, f"request#{request}")))
+    return bool(table.get(table.part_key(run, f"request#{request}")))
 
 
 def erase(run: Run) -> None:

@@ -29,7 +29,7 @@ def now() -> float:
 
 def load(workflow: Workflow, id: str) -> Run | None:
     """The stored record, even of a run that is being deleted."""
-    item = table.call("get_item", Key=table.key(workflow.name, id), ConsistentRead=True).get("Item")
+    item = table.get(table.key(workflow.name, id))
     return table.from_item(item, workflow.record) if item else None
 
 

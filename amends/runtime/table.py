@@ -29,6 +29,10 @@ def name() -> str:
     return os.environ["AMENDS_TABLE"]
 
 
+def get(key: Item) -> Item | None:
+    return call("get_item", Key=key, ConsistentRead=True).get("Item")
+
+
 def query(**request: Any) -> Iterator[Item]:
     for page in aws.client("dynamodb").get_paginator("query").paginate(TableName=name(), **request):
         yield from page["Items"]
@@ -55,6 +59,12 @@ def unpack(item: Item) -> bytes:
 
 def born(run: Run) -> str:
     return f"{round(run.created_at * 1000):013d}#{run.id}"
+
+
+def birth(item: Item) -> tuple[float, str]:
+    """The time and the id that `born` has put in an item."""
+    milliseconds, _, id = item["born"]["S"].partition("#")
+    return int(milliseconds) / 1000, id
 
 
 def to_item(run: Run) -> Item:

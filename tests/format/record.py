@@ -11,7 +11,8 @@ from pathlib import Path
 from amends.core.run import FORMAT
 from tests.format import flows
 from tests.leases.services import refusal
-from tests.support.world import Crash, World
+from tests.leases.world import Crash
+from tests.support.world import World
 
 
 def lose_the_answer():

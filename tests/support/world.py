@@ -23,9 +23,7 @@ from amends.web import api
 from amends.web.approval import entry
 from tests.leases import services
 from tests.leases.services import Plain
-
-MACHINE = "arn:aws:states:us-east-1:000000000000:stateMachine:"
-WRITES = {"region": "us-east-1", "table": "t", "index": "", "attribute": "WriteCapacityUnits"}
+from tests.leases.world import MACHINE, WRITES, Crash
 
 
 class Table(services.RunsTable):
@@ -40,10 +38,6 @@ class Table(services.RunsTable):
 
     def delete_item(self, Key, **_):
         self.items.pop((Key["pk"]["S"], Key["sk"]["S"]), None)
-
-
-class Crash(BaseException):
-    """The function's process is gone. Raise it from a call to AWS."""
 
 
 class World:

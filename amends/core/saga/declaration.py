@@ -108,9 +108,8 @@ class Saga(Workflow):
 
     @property
     def _layout(self) -> object:
-        return [(step.type, step.name, step.has_undo, step.timeout) for step in self.steps.values()], (
-            self.sends_on_completion
-        )
+        steps = [(step.type, step.name, step.has_undo, step.timeout) for step in self.steps.values()]
+        return steps, self.sends_on_completion
 
     @property
     def sends_mail(self) -> bool:

@@ -47,9 +47,14 @@ def has_effect(record: StepRecord | Lasting, declared: BaseStep | None) -> bool:
     return may_use_key(declared) if record.effect is None else record.effect
 
 
+def has_undo(step: StepRecord, declared: BaseStep | None) -> bool:
+    """When it was registered, or since a deploy."""
+    return step.has_undo or bool(declared and declared.has_undo)
+
+
 def is_lasting(change: SagaChange, step: StepRecord) -> bool:
     declared = change.workflow.step_for(change.run, step)
-    if step.key is None or step.state == "undone" or step.has_undo or (declared and declared.has_undo):
+    if step.key is None or step.state == "undone" or has_undo(step, declared):
         return False
     is_call = change.run.type_of(step) != "signal"
     return is_call and (step.state == "completed" or step.unsure) and has_effect(step, declared)
@@ -154,9 +159,9 @@ def named(change: SagaChange, accept: Iterable[str] | str | None) -> list[str]:
 def resolvable(change: SagaChange) -> tuple[str, str] | None:
     """The step at which a paused run takes a resolve, and whether that would say "done" or "undone"."""
     run, step = change.run, change.run.current
+    if run.stuck:
+        return run.stuck.name, "undone"
     if run.status == "ROLLBACK_PENDING_FIX":
-        if step and step.state in ("stuck", "undoing"):
-            return step.name, "undone"
         return next(((risk.step, "undone") for risk in held_by(change)), None)
     if run.status != "PENDING_FIX" or step is None:
         return None
@@ -189,15 +194,16 @@ def demand_this_pause(change: SagaChange, names: Iterable[str], request: Request
             )
 
 
-def demand(risks: Iterable[Risk], accepted: Collection[str], problem: str = "", send: str = "") -> list[str]:
-    """Refuse the request unless it names every risk. `problem` is another reason to refuse it, which `send` mends."""
+def demand(risks: Iterable[Risk], accepted: Collection[str], problem: str = "") -> list[str]:
+    """Refuse the request unless it names every risk. `problem` says why it also needs a rewind, if it does."""
     listed = {risk.step: str(risk) for risk in risks}
     names = ", ".join(f'"{name}"' for name in listed)
     if listed and (problem or listed.keys() - accepted):
-        advice = f'To go ahead, send the request again with {f"{send} and " * bool(send)}"accept": [{names}].'
+        rewind = '"rewind": true and ' if problem else ""
+        advice = f'To go ahead, send the request again with {rewind}"accept": [{names}].'
         raise NeedsConsent(" ".join(filter(None, [problem, *listed.values(), advice])), listed)
     if problem:
-        raise Conflict(f"{problem} To go ahead, send the request again with {send}.")
+        raise Conflict(f'{problem} To go ahead, send the request again with "rewind": true.')
     return list(listed)
 
 

@@ -63,7 +63,7 @@ def _fix_step(change: SagaChange, request: Fix, accepted: list[str]) -> None:
         for name in [name for name in patch.changes if name not in saga.fields]:
             _replace_signal(change, name, patch.changes[name][2], target)
         risks = [*rewinding.risks(change, target, changed), *(_retry_risk(change) if target is None else ())]
-        needed = effects.demand(risks, accepted, problem, '"rewind": true' if problem else "")
+        needed = effects.demand(risks, accepted, problem)
         effects.demand_this_pause(change, needed, request, "call that step again")
         if saga.fields.keys() & patch.changes:
             for each in run.steps:
@@ -96,7 +96,7 @@ def _allow_repeats(change: SagaChange, names: list[str], target: int | None) -> 
             run.left.append(Left(step.name, False))
             effects.start_key(change, declared)
             step.key_until = run.timers["key"]
-        elif declared.action and not (step.has_undo or declared.has_undo or effects.is_lasting(change, step)):
+        elif declared.action and not (effects.has_undo(step, declared) or effects.is_lasting(change, step)):
             # Nothing has come of the key so far, so its time begins with the next call.
             effects.start_key(change, declared)
     run.may_repeat += [name for name in names if name not in run.may_repeat]
@@ -151,15 +151,13 @@ def received_signals(change: SagaChange) -> dict[str, Any]:
 
 def _replace_signal(change: SagaChange, name: str, tree: Tree, target: int | None) -> None:
     run = change.run
-    oldest = None if target is None else rewinding.outdated_by(change, target)
-    is_kept = target is None or any(step.name == name for step in run.steps[:target])
-    if name not in run.signals or (not is_kept and oldest and run.signals[name].after >= oldest):
+    if not rewinding.keeps_signal(change, name, len(run.steps) if target is None else target):
         raise Conflict(f"This fix discards the signal '{name}'. Leave it out of the patch, and send it again after.")
     run.signals[name] = News(tasks.keep(change, tree, "The signal's data"), run.signals[name].after)
 
 
 def _fix_undo(change: SagaChange, request: Fix, accepted: list[str]) -> None:
-    run, step = change.run, stuck_step(change)
+    run, step = change.run, change.run.stuck
     if request.rewind:
         raise Conflict("The run is already turning back. Send the fix without rewind.")
     if request.patch and not step:
@@ -222,11 +220,6 @@ def _go_forward(change: SagaChange, request: Fix, accepted: list[str]) -> None:
     change.record("ROLLBACK_ABANDONED", run.step)
     change.become("COMPENSATING")
     flow.turn_back(change, target, "Going forward again after a fix.")
-
-
-def stuck_step(change: SagaChange) -> StepRecord | None:
-    step = change.run.current
-    return step if step and change.run.status == "ROLLBACK_PENDING_FIX" and step.state in ("stuck", "undoing") else None
 
 
 def undo_fields(change: SagaChange, step: StepRecord) -> list[str]:

@@ -69,9 +69,11 @@ def request_cancel(change: SagaChange, reason: str, actor: str) -> None:
 
 
 def may_go_forward(change: SagaChange) -> bool:
-    run = change.run
-    is_held = run.status == "ROLLBACK_PENDING_FIX" and run.ending == "ROLLED_BACK" and bool(effects.held_by(change))
-    return is_held and (not run.cancel or run.cancel.reason == _DEADLINE)
+    return change.run.status == "ROLLBACK_PENDING_FIX" and bool(effects.held_by(change)) and _is_unasked(change)
+
+
+def _is_unasked(change: SagaChange) -> bool:
+    return not change.run.cancel or change.run.cancel.reason == _DEADLINE
 
 
 def _take_cancel(change: SagaChange) -> None:
@@ -145,7 +147,7 @@ def _forward(change: SagaChange) -> bool:
     elif run.delayed_since is not None and step.type is None and not step.unsure:
         # No call has been made with the key: any that had would have left the step's type.
         effects.start_key(change, declared)
-    elif step.has_undo or declared.has_undo:
+    elif effects.has_undo(step, declared):
         change.record("REWIND_STARTED", step.name, reason="The step's idempotency key has expired.")
         turn_back(change, run.at, "The step's idempotency key has expired.")
     elif effects.is_lasting(change, step):
@@ -267,14 +269,14 @@ def _backward(change: SagaChange) -> bool:
     if held := effects.held_by(change):
         run.step = held[0].step
         options = 'Send a fix with "accept": ["{step}"] to roll back anyway, or undo it by hand and resolve it.'
-        forward = not run.cancel or run.cancel.reason == _DEADLINE
-        _hold(change, held[0], options + ' To finish the run instead, send a fix with "forward": true.' * forward)
+        if _is_unasked(change):
+            options += ' To finish the run instead, send a fix with "forward": true.'
+        _hold(change, held[0], options)
         return False
     if run.at < run.undo_to:
         return "quiet" not in run.timers and _arrive(change, run.undo_to)
     declared = change.workflow.step_for(run, step) if step else None
-    has_undo = step and (step.has_undo or (declared and declared.has_undo))
-    if not step or not has_undo or step.key is None or step.state == "undone":
+    if not step or not effects.has_undo(step, declared) or step.key is None or step.state == "undone":
         run.at -= 1
         return True
     run.step, is_retry = step.name, step.state == "undoing"

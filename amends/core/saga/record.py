@@ -128,6 +128,12 @@ class SagaRun(Run, kw_only=True):
     def current(self) -> StepRecord | None:
         return self.steps[self.at] if 0 <= self.at < len(self.steps) else None
 
+    @property
+    def stuck(self) -> StepRecord | None:
+        """The step in whose undo the run has paused."""
+        step = self.current
+        return step if step and self.status == "ROLLBACK_PENDING_FIX" and step.state in ("stuck", "undoing") else None
+
     def key_of(self, step: StepRecord) -> str:
         return f"{self.nonce}-{step.key}"
 

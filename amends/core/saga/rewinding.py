@@ -17,17 +17,22 @@ _DROPPED = "the run would go on without it, and leave that effect in place"
 
 def outdated_by(change: SagaChange, position: int) -> int | None:
     """The oldest key of the work that a rewind to this position does again. A signal since then may be about it."""
-    redone = [step for step in change.run.steps[position:] if step.key]
+    redone = change.run.steps[position:]
     return min((s.key for s in redone if s.key and (s.has_undo or s.unsure or s.state == "completed")), default=None)
 
 
+def keeps_signal(change: SagaChange, name: str, position: int) -> bool:
+    """Whether the run has the signal after a rewind to there. A signature on one contract must not fund the next."""
+    news, oldest = change.run.signals.get(name), outdated_by(change, position)
+    is_behind = any(step.name == name for step in change.run.steps[:position])
+    return news is not None and (is_behind or oldest is None or news.after < oldest)
+
+
 def forget(change: SagaChange, position: int) -> None:
-    run, oldest = change.run, outdated_by(change, position)
-    kept = {step.name: step for step in run.steps[:position]}
+    run = change.run
     with change.keeping_secrets():
-        for name, news in list(run.signals.items()):
-            # A signature on one contract must not fund the next.
-            if name not in kept and oldest and news.after >= oldest:
+        for name in list(run.signals):
+            if not keeps_signal(change, name, position):
                 discard(change, name, "It arrived after a step that is now being done again.")
         for step in run.steps[position:]:
             certain, declared = step.state == "completed", change.workflow.step_for(run, step)
@@ -86,10 +91,8 @@ def risks(change: SagaChange, position: int | None, changed: Collection[str]) ->
 
 
 def _loses_its_signal(change: SagaChange, step: StepRecord, position: int) -> bool:
-    if not isinstance(change.workflow.step_for(change.run, step), WaitForSignal):
-        return False
-    news, oldest = change.run.signals.get(step.name), outdated_by(change, position)
-    return news is None or bool(oldest and news.after >= oldest)
+    is_signal = isinstance(change.workflow.step_for(change.run, step), WaitForSignal)
+    return is_signal and not keeps_signal(change, step.name, position)
 
 
 def _repeat_risk(change: SagaChange, step: StepRecord, declared: BaseStep) -> Risk | None:

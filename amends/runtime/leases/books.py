@@ -16,7 +16,7 @@ class Book:
     def __init__(self, resource: str) -> None:
         # No workflow's name begins with @.
         self._key = table.key("@resource", resource, "ledger")
-        item = table.call("get_item", Key=self._key, ConsistentRead=True).get("Item")
+        item = table.get(self._key)
         self._stamp = item["stamp"] if item else None
         self._stored = table.unpack(item) if item else b"{}"
         self.ledgers = msgspec.json.decode(self._stored, type=dict[str, Ledger])

@@ -78,7 +78,7 @@ def _to_fix(change: AnyChange) -> list[Field]:
         reached = [step.name for step in run.steps if step.state != "pending"][run.floor or 0 :]
         note = "A step to undo back to. You see what will be undone before it happens."
         return [*fields, _choice("rewind", reached, required=False, note=note)]
-    if step := fixing.stuck_step(change):
+    if step := run.stuck:
         taken = {name: saga.fields[name] for name in fixing.undo_fields(change, step)}
         return fields_for(taken, change.shown_input(arguments.undo_input(change, step)), ("patch",))
     if flow.may_go_forward(change):
